@@ -1,0 +1,9 @@
+"""Adapt MMPose models without labels. Importing the package registers its components."""
+
+from mmpose_sfda import compat
+
+compat.apply()
+
+from mmpose_sfda import datasets, engine, evaluation, models  # noqa: E402
+
+__all__ = ["datasets", "engine", "evaluation", "models"]

@@ -1,0 +1,12 @@
+"""The only place that patches other packages. Each patch acts only where it is needed."""
+
+from mmpose_sfda.compat import binaries, checkpoints, processes
+
+
+def apply() -> None:
+    """Make MMPose import, load checkpoints safely and run in several processes."""
+    stand_ins = [binaries.stand_in_for_mmcv_ops(), binaries.stand_in_for_coco_masks()]
+    if any(stand_ins):
+        processes.import_first_in_children(apply)
+    processes.allow_ddp_on_cpu()
+    checkpoints.load_safely_in_mmengine()

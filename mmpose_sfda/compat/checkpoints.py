@@ -1,0 +1,113 @@
+"""Loads mmengine's checkpoints without running code from them.
+
+torch 2.6+ refuses them, for their log history and numpy arrays. Older releases run whatever
+a file says. Both get the same short list of allowed names here.
+"""
+
+import collections
+import os
+import pickle
+import re
+import types
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import numpy as np
+import torch
+from mmengine.config import ConfigDict
+from mmengine.dist import barrier, get_local_rank
+from mmengine.logging import HistoryBuffer
+from mmengine.runner import CheckpointLoader
+from mmengine.utils import digit_version
+
+from mmpose_sfda.compat import pickles
+from mmpose_sfda.errors import InputError
+
+_STATISTICS = ("min", "max", "mean", "current")
+
+
+def _history_statistic(owner: Any, name: str) -> Any:
+    """Stands in for `getattr`, through which a HistoryBuffer pickles its methods."""
+    if owner is not HistoryBuffer or name not in _STATISTICS:
+        raise pickle.UnpicklingError(f"Unsupported global: GLOBAL getattr({name})")
+    return getattr(owner, name)
+
+
+_ALLOWED: dict[str, Any] = {
+    **pickles.PLAIN_DATA,
+    "builtins.getattr": _history_statistic,
+    "collections.Counter": collections.Counter,
+    "mmengine.config.config.ConfigDict": ConfigDict,
+    "mmengine.logging.history_buffer.HistoryBuffer": HistoryBuffer,
+}
+
+
+class _TensorUnpickler(pickles.Unpickler):
+    allowed = {
+        **_ALLOWED,
+        "torch.Size": torch.Size,
+        "torch._utils._rebuild_parameter": torch._utils._rebuild_parameter,
+        "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+    }
+
+
+def _load(path: Path, map_location: Any) -> Any:
+    if digit_version(torch.__version__) < digit_version("2.6.0"):
+        # Their `weights_only` has a known hole (CVE-2025-32434), so bring our own unpickler.
+        safe = types.SimpleNamespace(
+            __name__="pickle", Unpickler=_TensorUnpickler, load=_TensorUnpickler.read
+        )
+        return torch.load(path, map_location, pickle_module=safe)
+    names = [(value, name) for name, value in _ALLOWED.items()]
+    dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdSU"}
+    with torch.serialization.safe_globals([*names, *dtypes]):
+        return torch.load(path, map_location, weights_only=True)
+
+
+def _download(url: str) -> Path:
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    if get_local_rank() == 0 and not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path))
+        except OSError as error:
+            raise InputError(
+                f"Could not download {url} ({error}). Save it as {path}, or name a local file."
+            ) from error
+    barrier()
+    return path
+
+
+def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> dict[str, Any]:
+    """The contents of a checkpoint file or URL."""
+    name = os.fspath(filename)
+    path = _download(name) if re.match("https?://", name) else Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"The checkpoint {path} does not exist. Name a .pth file that does.")
+    try:
+        checkpoint = _load(path, map_location)
+    except Exception as error:  # a damaged file can raise nearly anything
+        if refused := re.search(r"GLOBAL (\S+)", str(error)):
+            raise InputError(
+                f"The checkpoint {path} asks for {refused[1]}, which could run code. "
+                "If you trust the file, load it yourself and save only its `state_dict`."
+            ) from error
+        raise InputError(
+            f"{path} is damaged or is not a PyTorch checkpoint ({type(error).__name__}). "
+            "Copy or download it again."
+        ) from error
+    if not isinstance(checkpoint, dict):
+        raise InputError(f"{path} holds a {type(checkpoint).__name__}. Save a state dict instead.")
+    if isinstance(checkpoint.get("meta"), dict):
+        checkpoint["meta"].pop("config", None)  # Runner.resume() would run this text as Python
+    return checkpoint
+
+
+def load_safely_in_mmengine() -> None:
+    """Send mmengine's own loads of files and URLs through `load_checkpoint`."""
+
+    def loader(filename: str, map_location: Any = None) -> dict[str, Any]:
+        return load_checkpoint(filename, map_location)
+
+    CheckpointLoader.register_scheme(["", "http://", "https://"], loader, force=True)

@@ -1,0 +1,39 @@
+"""A COCO file as a source of boxes."""
+
+from typing import Any
+
+import numpy as np
+from mmpose.datasets.datasets import BaseCocoStyleDataset
+from mmpose.registry import DATASETS
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.coco import read_boxes
+
+
+@DATASETS.register_module()
+class CocoBoxDataset(BaseCocoStyleDataset):
+    """The boxes of a COCO file. MMPose's own class drops those that have no keypoints.
+
+    Without `data_prefix`, the images lie beside `ann_file` or in `images/` beside it.
+    """
+
+    def __init__(self, data_prefix: dict[str, str] | None = None, **options: Any) -> None:
+        super().__init__(data_prefix=data_prefix or {}, **options)
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        boxes = read_boxes(self.ann_file, self.data_prefix.get("img"))
+        if missing := sorted(path for path in {box.path for box in boxes} if not path.is_file()):
+            raise InputError(
+                f"{len(missing)} image(s) of {self.ann_file} do not exist, such as {missing[0]}. "
+                "Put them beside that file or in images/ beside it, or set `data_prefix.img`."
+            )
+        return [
+            dict(
+                id=box.id,
+                img_id=box.image_id,
+                img_path=str(box.path),
+                bbox=box.xyxy[None],
+                bbox_score=np.ones(1, np.float32),
+            )
+            for box in boxes
+        ]

@@ -1,0 +1,17 @@
+"""Loops, hooks and optimisers for mmengine's Runner."""
+
+from mmpose_sfda.engine.checkpoint_hook import AtomicCheckpointHook
+from mmpose_sfda.engine.eval_loops import ReportTestLoop, ReportValLoop
+from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
+from mmpose_sfda.engine.optim import FusedOptimWrapperConstructor, RelativeStepLR
+from mmpose_sfda.engine.train_loop import SeededTrainLoop
+
+__all__ = [
+    "AtomicCheckpointHook",
+    "FusedOptimWrapperConstructor",
+    "MeanTeacherHook",
+    "RelativeStepLR",
+    "ReportTestLoop",
+    "ReportValLoop",
+    "SeededTrainLoop",
+]

@@ -1,0 +1,49 @@
+"""Checkpoints that a crash cannot damage."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+from mmengine.hooks import CheckpointHook
+from mmengine.runner import Runner
+from mmpose.registry import HOOKS
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import atomic, write_text
+from mmpose_sfda.io.weights import is_finite
+
+FORMAT_VERSION = 1
+
+
+@HOOKS.register_module()
+class AtomicCheckpointHook(CheckpointHook):
+    """mmengine's hook for local folders. An old checkpoint goes only once the new one is whole."""
+
+    def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
+        if not is_finite(runner.model):
+            raise InputError(
+                f"Training diverged by step {step}, and no checkpoint of it was saved. "
+                "Lower `optim_wrapper.optimizer.lr`."
+            )
+        path = Path(self.out_dir, self.filename_tmpl.format(step))
+        self.last_ckpt = str(path)
+        stale = []
+        if self.max_keep_ckpts > 0 and step not in self.keep_ckpt_ids:
+            stale = [*self.keep_ckpt_ids, step][: -self.max_keep_ckpts]
+            self.keep_ckpt_ids.append(step)
+            runner.message_hub.update_info("keep_ckpt_ids", list(self.keep_ckpt_ids))
+        if not is_main_process():
+            return
+        with atomic(path) as scratch:
+            runner.save_checkpoint(
+                str(scratch.parent),
+                scratch.name,
+                save_optimizer=self.save_optimizer,
+                save_param_scheduler=self.save_param_scheduler,
+                meta=dict(meta, mmpose_sfda_format=FORMAT_VERSION),
+                by_epoch=self.by_epoch,
+            )
+        write_text(Path(runner.work_dir, "last_checkpoint"), os.path.abspath(path))
+        for old in stale:
+            Path(self.out_dir, self.filename_tmpl.format(old)).unlink(missing_ok=True)

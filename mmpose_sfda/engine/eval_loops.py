@@ -1,0 +1,45 @@
+"""Validation and test loops. They report, and never choose anything."""
+
+from typing import Any
+
+from mmengine.runner import Runner, TestLoop, ValLoop
+from mmpose.registry import LOOPS
+
+from mmpose_sfda.engine.run_config import resolved_loader
+from mmpose_sfda.models import TeacherStudent
+
+
+@LOOPS.register_module()
+class ReportValLoop(ValLoop):
+    """Validates on a resolved data set. A `TeacherStudent` gives `teacher/…` and `student/…`."""
+
+    def __init__(self, runner: Runner, dataloader: Any, **options: Any) -> None:
+        super().__init__(runner, resolved_loader(runner.cfg, "val", dataloader), **options)
+
+    def run(self) -> dict[str, float]:
+        runner = self.runner
+        model = getattr(runner.model, "module", runner.model)
+        if not isinstance(model, TeacherStudent):
+            return super().run()
+        runner.call_hook("before_val")
+        runner.call_hook("before_val_epoch")
+        model.eval()
+        metrics = {}
+        for role in ("student", "teacher"):
+            runner.logger.info(f"Validating the {role}")
+            model.reports_student = role == "student"
+            for index, batch in enumerate(self.dataloader):
+                self.run_iter(index, batch)
+            found = self.evaluator.evaluate(len(self.dataloader.dataset))
+            metrics.update({f"{role}/{name}": value for name, value in found.items()})
+        runner.call_hook("after_val_epoch", metrics=metrics)
+        runner.call_hook("after_val")
+        return metrics
+
+
+@LOOPS.register_module()
+class ReportTestLoop(TestLoop):
+    """Tests on a resolved data set. A `TeacherStudent` is tested by its teacher."""
+
+    def __init__(self, runner: Runner, dataloader: Any, **options: Any) -> None:
+        super().__init__(runner, resolved_loader(runner.cfg, "test", dataloader), **options)

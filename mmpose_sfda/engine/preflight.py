@@ -1,0 +1,59 @@
+"""Refuses, before any training, a run that would give a wrong result or destroy one."""
+
+from pathlib import Path
+
+from mmengine.hooks import CheckpointHook, EarlyStoppingHook
+from mmengine.optim import ReduceOnPlateauParamScheduler
+from mmengine.runner import Runner
+from torch.utils.data import DataLoader
+
+from mmpose_sfda.datasets import SelfPacedSampler, StepSampler
+from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.models import SelfMixupLoss, TeacherStudent
+
+
+def check_work_dir(runner: Runner) -> None:
+    """A new run must not write over another's checkpoints."""
+    if not runner._resume and Path(runner.work_dir, "last_checkpoint").exists():
+        raise InputError(
+            f"{runner.work_dir} already holds a run. Continue it with --resume, "
+            "or choose another --work-dir."
+        )
+
+
+def check_sampler(loader: DataLoader) -> None:
+    """The loop must be able to start the stream at any step."""
+    if not isinstance(loader.sampler, StepSampler):
+        raise InputError(
+            f"SeededTrainLoop cannot resume a {type(loader.sampler).__name__}. "
+            "Set `train_dataloader.sampler.type` to StepSampler or SelfPacedSampler."
+        )
+
+
+def check_labels_choose_nothing(runner: Runner) -> None:
+    """Target labels only ever report."""
+    schedulers = runner.param_schedulers if isinstance(runner.param_schedulers, list) else []
+    for part in [*runner.hooks, *schedulers]:
+        saves_best = isinstance(part, CheckpointHook) and part.save_best is not None
+        if saves_best or isinstance(part, EarlyStoppingHook | ReduceOnPlateauParamScheduler):
+            raise InputError(
+                f"{'`save_best`' if saves_best else type(part).__name__} would let the target's "
+                "labels choose the model. Remove it: the result is the last checkpoint."
+            )
+
+
+def check_teacher_student(runner: Runner, model: TeacherStudent, loader: DataLoader) -> None:
+    """Each part that a source-free method relies on must be there."""
+    losses = model.losses.values()
+    if not losses:
+        raise InputError("Every loss in `model.losses` is off. Switch one on, or only test.")
+    if sum(isinstance(hook, MeanTeacherHook) for hook in runner.hooks) != 1:
+        raise InputError(
+            "The teacher needs exactly one MeanTeacherHook. Set `default_hooks.mean_teacher` to "
+            "dict(type='MeanTeacherHook', batch_norm='frozen')."
+        )
+    if model.is_self_paced and not isinstance(loader.sampler, SelfPacedSampler):
+        raise InputError("SelfPacedLoss needs `train_dataloader.sampler.type='SelfPacedSampler'`.")
+    if loader.batch_size == 1 and any(isinstance(loss, SelfMixupLoss) for loss in losses):
+        raise InputError("SelfMixupLoss mixes two samples. Use a `batch_size` of at least 2.")

@@ -1,0 +1,5 @@
+"""Metrics."""
+
+from mmpose_sfda.evaluation.pck import GroupPCK
+
+__all__ = ["GroupPCK"]

@@ -1,0 +1,89 @@
+"""PCK as the MAPS paper reports it: by keypoint group and by species."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+from mmpose.registry import METRICS
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.evaluation.tables import markdown_table
+
+
+def _mean(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if known.size else float("nan")
+
+
+@METRICS.register_module()
+class GroupPCK(BaseMetric):
+    """The percentage of keypoints within `thr` of the crop's longer side from their label.
+
+    It is taken per keypoint, then averaged over each group. `PCK` averages over all grouped
+    keypoints, then over the species.
+
+    Args:
+        groups: Each column's keypoints, by the end of their names. Default: all, as one.
+        species: Names by category id, for a row each. Default: one row.
+        heatmap_size: If given, the papers' figure is reported too, under `cells/`: both
+            points are first rounded to the cells of a heatmap of this (width, height).
+    """
+
+    def __init__(
+        self,
+        thr: float = 0.05,
+        groups: dict[str, str] | None = None,
+        species: dict[int, str] | None = None,
+        heatmap_size: tuple[int, int] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.thr, self.heatmap_size = thr, heatmap_size
+        self.groups, self.species = groups or {}, species or {}
+
+    default_prefix = ""
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        for sample in data_samples:
+            truth, scale = sample["gt_instances"], sample["input_scale"]
+            if "keypoints" not in truth:
+                raise InputError("PCK needs labels. Use a labelled data set, or --no-validate.")
+            corner = sample["input_center"] - scale / 2
+            points = np.stack([sample["pred_instances"]["keypoints"][0], truth["keypoints"][0]])
+            hits = [np.linalg.norm(points[0] - points[1], axis=-1) < self.thr * scale.max()]
+            if self.heatmap_size:
+                cells = np.floor((points - corner) / scale * self.heatmap_size + 0.5)
+                error = np.linalg.norm(cells[0] - cells[1], axis=-1)
+                hits.append(error < self.thr * max(self.heatmap_size))
+            labelled = truth["keypoints_visible"][0] > 0
+            category = int(sample.get("category_id", 1)) if self.species else 0
+            self.results.append((category, np.array(hits) & labelled, labelled))
+
+    def compute_metrics(self, results: list[tuple[int, np.ndarray, np.ndarray]]) -> dict[str, float]:
+        category, hits, labelled = map(np.array, zip(*results))
+        names = self.dataset_meta["keypoint_id2name"]
+        columns = {
+            group: [index for index, name in names.items() if name.endswith(ending)]
+            for group, ending in self.groups.items()
+        }
+        columns["Avg"] = sorted({i for each in columns.values() for i in each}) or list(names)
+        species = {key: name for key, name in self.species.items() if key in category} or {0: ""}
+        metrics, rows = {}, []
+        for kind, prefix in enumerate(["", "cells/"][: hits.shape[1]]):
+            averages = []
+            for key, name in species.items():
+                mine = category == key
+                with np.errstate(invalid="ignore"):
+                    per_keypoint = 100 * hits[mine, kind].sum(0) / labelled[mine].sum(0)
+                row = {group: _mean(per_keypoint[each]) for group, each in columns.items()}
+                averages.append(row["Avg"])
+                label = f"{name or 'all'}{' (heatmap cells)' if prefix else ''}"
+                rows.append([label, *(f"{value:.1f}" for value in row.values())])
+                if self.groups or name:
+                    start = f"{prefix}{name}/" if name else prefix
+                    metrics.update({start + group: value for group, value in row.items()})
+            metrics[f"{prefix}PCK"] = float(np.mean(averages))
+        print_log("\n" + markdown_table([f"PCK@{self.thr}", *columns], rows), "current")
+        return metrics

@@ -1,0 +1,53 @@
+"""Atomic writes, and reads that fail with a clear message."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mmpose_sfda.errors import InputError
+
+MAX_JSON_BYTES = 2**31
+
+
+@contextlib.contextmanager
+def atomic(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path, which replaces `path` once the block has written all of it."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: str | Path, value: Any) -> None:
+    """Write JSON atomically."""
+    write_text(path, json.dumps(value))
+
+
+def read_json(path: str | Path) -> Any:
+    """The value in a JSON file."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Check the path and `data_root`.")
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{path} is over {MAX_JSON_BYTES >> 30} GiB. Use a part of it.")
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Export it again.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply to be data. Check the path.") from error

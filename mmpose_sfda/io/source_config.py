@@ -1,0 +1,60 @@
+"""What adaptation takes from an MMPose config: the model, keypoint layout and test pipeline."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import mmpose
+from mmengine import Config
+from mmpose.registry import DATASETS
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.skeletons.metainfo import inline_metainfo
+
+
+class SourceConfig(NamedTuple):
+    """The rest is left behind on purpose: `save_best`, other hooks, a high learning rate."""
+
+    estimator: dict[str, Any]
+    metainfo: dict[str, Any]
+    pipeline: list[dict[str, Any]]
+    dataset_type: str
+
+
+def read_config(name: str | Path) -> Config:
+    """A config file, or one of MMPose's own by its `mmpose::` name. This runs its Python."""
+    if str(name).startswith("mmpose::"):
+        path = Path(mmpose.__file__).parent / ".mim/configs" / str(name).removeprefix("mmpose::")
+    else:
+        path = Path(name).expanduser()
+    if not path.is_file() or path.suffix != ".py":
+        raise InputError(
+            f"There is no config at {name}. Name a .py file, or one of MMPose's as "
+            "mmpose::<its path under configs/>."
+        )
+    return Config.fromfile(str(path))
+
+
+def innermost(dataset: dict[str, Any]) -> dict[str, Any]:
+    """The config of the data set inside any wrappers."""
+    return innermost(dataset["dataset"]) if "dataset" in dataset else dataset
+
+
+def read_source_config(name: str | Path) -> SourceConfig:
+    """The parts of the config `name` that describe its model."""
+    config = read_config(name)
+    loader = config.get("test_dataloader") or config.get("val_dataloader")
+    if "model" not in config or not loader:
+        raise InputError(
+            f"{name} needs a `model`, and a `test_dataloader` to give its keypoints and pipeline. "
+            "Name the whole config that the checkpoint was trained with."
+        )
+    dataset = innermost(loader.to_dict()["dataset"])
+    metainfo = dataset.get("metainfo") or getattr(DATASETS.get(dataset["type"]), "METAINFO", None)
+    if not metainfo:
+        raise InputError(f"{name} names no keypoints. Add `metainfo` to its test data set.")
+    return SourceConfig(
+        config.model.to_dict(),
+        inline_metainfo(metainfo, Path(config.filename).parent),
+        dataset["pipeline"],
+        dataset["type"],
+    )

@@ -1,0 +1,47 @@
+"""Weights in and out of checkpoint files."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import atomic
+
+
+def estimator_weights(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
+    """The weights of one plain estimator: the teacher's, if the checkpoint has a teacher."""
+    weights = checkpoint.get("state_dict", checkpoint)
+    for prefix in ("module.", "teacher."):
+        if any(str(key).startswith(prefix) for key in weights):
+            weights = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+    return weights
+
+
+def load_strictly(network: nn.Module, weights: dict[str, Tensor], origin: str | Path) -> None:
+    """Load every weight of `network`, or say how the file `origin` differs from it."""
+    try:
+        missing, unexpected = network.load_state_dict(weights, strict=False)
+        faults = [f"{key} is missing" for key in missing if "num_batches_tracked" not in key]
+        faults += [f"{key} is not in the model" for key in unexpected]
+    except RuntimeError as error:
+        faults = [line.strip().rstrip(".") for line in str(error).splitlines()[1:]]
+    if faults:
+        raise InputError(
+            f"{origin} does not fit the config's model in {len(faults)} place(s): "
+            f"{'; '.join(faults[:3])}. Use the config that the checkpoint was trained with."
+        )
+    if not is_finite(network):
+        raise InputError(f"{origin} holds weights that are not finite. Use an earlier checkpoint.")
+
+
+def is_finite(network: nn.Module) -> bool:
+    """Whether every weight and buffer is a number."""
+    return all(bool(value.isfinite().all()) for value in network.state_dict().values())
+
+
+def save_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:
+    """Write a checkpoint atomically."""
+    with atomic(path) as scratch:
+        torch.save(checkpoint, scratch)

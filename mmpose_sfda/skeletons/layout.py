@@ -1,0 +1,59 @@
+"""A keypoint layout: names, and the links that draw them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+_SIDES = {"left": ("right", [0, 200, 80]), "right": ("left", [255, 128, 0])}
+_MIDDLE = [51, 153, 255]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Keypoints named `left_x` and `right_x` swap in a mirror."""
+
+    name: str
+    keypoints: tuple[str, ...]
+    links: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, name: str, keypoints: str, chains: str) -> "Layout":
+        """From names split by spaces, and chains of them such as `hip-knee-ankle`.
+
+        A `*` stands for `left`, then `right`.
+        """
+
+        def both_sides(text: str) -> list[str]:
+            words = (word.replace("*", side) for word in text.split() for side in _SIDES)
+            return list(dict.fromkeys(words))
+
+        paths = [chain.split("-") for chain in both_sides(chains)]
+        links = dict.fromkeys(link for path in paths for link in zip(path, path[1:]))
+        return cls(name, tuple(both_sides(keypoints)), tuple(links))
+
+    def __post_init__(self) -> None:
+        if unknown := {end for link in self.links for end in link} - set(self.keypoints):
+            raise ValueError(f"The links of {self.name} name unknown keypoints: {sorted(unknown)}")
+
+    def indices(self, names: tuple[str, ...]) -> list[int]:
+        """Where each of `names` stands in this layout."""
+        return [self.keypoints.index(name) for name in names]
+
+    def metainfo(self) -> dict[str, Any]:
+        """The layout as MMPose's `metainfo`. The OKS sigmas are a placeholder 0.07."""
+        keypoints = {}
+        for index, name in enumerate(self.keypoints):
+            side, _, part = name.partition("_")
+            other, color = _SIDES.get(side, (None, _MIDDLE))
+            swap = f"{other}_{part}" if other else ""
+            keypoints[index] = dict(name=name, id=index, color=color, type="", swap=swap)
+        colors = {info["name"]: info["color"] for info in keypoints.values()}
+        return dict(
+            dataset_name=self.name,
+            keypoint_info=keypoints,
+            skeleton_info={
+                index: dict(link=link, id=index, color=colors[link[1]])
+                for index, link in enumerate(self.links)
+            },
+            joint_weights=[1.0] * len(keypoints),
+            sigmas=[0.07] * len(keypoints),
+        )
