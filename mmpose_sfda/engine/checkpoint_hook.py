@@ -28,6 +28,7 @@ class AtomicCheckpointHook(CheckpointHook):
             )
         path = Path(self.out_dir, self.filename_tmpl.format(step))
         self.last_ckpt = str(path)
+        runner.message_hub.update_info("last_ckpt", self.last_ckpt)
         stale = []
         if self.max_keep_ckpts > 0 and step not in self.keep_ckpt_ids:
             stale = [*self.keep_ckpt_ids, step][: -self.max_keep_ckpts]

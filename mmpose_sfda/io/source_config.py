@@ -39,6 +39,14 @@ def innermost(dataset: dict[str, Any]) -> dict[str, Any]:
     return innermost(dataset["dataset"]) if "dataset" in dataset else dataset
 
 
+def dataset_metainfo(dataset: dict[str, Any], config_folder: Path = Path()) -> dict[str, Any]:
+    """The keypoint layout in a data set's config, or else its class's."""
+    metainfo = dataset.get("metainfo") or getattr(DATASETS.get(dataset["type"]), "METAINFO", None)
+    if not metainfo:
+        raise InputError(f"The config's {dataset['type']} names no keypoints. Add `metainfo`.")
+    return inline_metainfo(metainfo, config_folder)
+
+
 def read_source_config(name: str | Path) -> SourceConfig:
     """The parts of the config `name` that describe its model."""
     config = read_config(name)
@@ -49,12 +57,9 @@ def read_source_config(name: str | Path) -> SourceConfig:
             "Name the whole config that the checkpoint was trained with."
         )
     dataset = innermost(loader.to_dict()["dataset"])
-    metainfo = dataset.get("metainfo") or getattr(DATASETS.get(dataset["type"]), "METAINFO", None)
-    if not metainfo:
-        raise InputError(f"{name} names no keypoints. Add `metainfo` to its test data set.")
     return SourceConfig(
         config.model.to_dict(),
-        inline_metainfo(metainfo, Path(config.filename).parent),
+        dataset_metainfo(dataset, Path(config.filename).parent),
         dataset["pipeline"],
         dataset["type"],
     )

@@ -1,0 +1,1 @@
+"""One seeded generator of articulated figures, for the demos and the tests."""

@@ -1,0 +1,86 @@
+"""A run's teacher as a plain MMPose checkpoint and config."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine import Config
+from mmengine.registry import DefaultScope
+from mmpose.datasets.datasets.utils import parse_pose_metainfo
+from mmpose.registry import MODELS
+
+from mmpose_sfda.apis.running import new_folder
+from mmpose_sfda.compat.checkpoints import load_checkpoint
+from mmpose_sfda.engine.run_config import resolve, write_config
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.source_config import dataset_metainfo, innermost, read_config
+from mmpose_sfda.io.weights import estimator_weights, load_strictly, save_checkpoint
+
+
+def _without_pretrained(node: Any) -> Any:
+    """A model's config, less the starting weights that it would look for."""
+    if isinstance(node, dict):
+        return {k: _without_pretrained(v) for k, v in node.items() if k != "init_cfg"}
+    return node
+
+
+def _plain_config(run: Config) -> Config:
+    dataset = innermost(run.to_dict()["train_dataloader"]["dataset"])
+    dataset_type = run.get("dataset_type", "CocoDataset")
+    config = dict(
+        default_scope="mmpose",
+        dataset_type=dataset_type,
+        data_mode="topdown",
+        model=_without_pretrained(run.model.estimator.to_dict()),
+        test_dataloader=dict(
+            batch_size=32,
+            sampler=dict(type="DefaultSampler", shuffle=False, round_up=False),
+            dataset=dict(
+                type=dataset_type,
+                metainfo=dataset_metainfo(dataset),
+                pipeline=dataset["pipeline"],
+                test_mode=True,
+            ),
+        ),
+        test_evaluator=dict(type="PCKAccuracy", thr=0.0625),
+        test_cfg=dict(),
+        visualizer=dict(
+            type="PoseLocalVisualizer",
+            vis_backends=[dict(type="LocalVisBackend")],
+            name="visualizer",
+        ),
+    )
+    imports = run.get("custom_imports", {}).get("imports", [])
+    if others := [name for name in imports if name.partition(".")[0] != "mmpose_sfda"]:
+        config["custom_imports"] = dict(imports=others)
+    return Config(config)
+
+
+def export(run_config: str | Path, checkpoint: str | Path, out: str | Path) -> tuple[Path, Path]:
+    """Write `config.py` and `adapted.pth` into the new folder `out`, and return their paths.
+
+    They need no other file, and nothing of this package.
+    """
+    run = read_config(run_config)
+    if not run.get("model", {}).get("estimator") or "train_dataloader" not in run:
+        raise InputError(
+            f"{run_config} is not the config of a top-down run. "
+            "Name the run_config.py in the run's folder."
+        )
+    config = _plain_config(resolve(run))
+    with DefaultScope.overwrite_default_scope("mmpose"):
+        estimator = MODELS.build(config.model.to_dict())
+    load_strictly(estimator, estimator_weights(load_checkpoint(checkpoint)), checkpoint)
+    # Lists, because stock torch 2.6+ refuses numpy arrays.
+    dataset_meta = {
+        key: value.tolist() if isinstance(value, np.ndarray) else value
+        for key, value in parse_pose_metainfo(
+            config.test_dataloader.dataset.metainfo.to_dict()
+        ).items()
+        if key != "stats_info"
+    }
+    folder = new_folder(out)
+    contents = dict(meta=dict(dataset_meta=dataset_meta), state_dict=estimator.state_dict())
+    save_checkpoint(contents, folder / "adapted.pth")
+    write_config(config, folder / "config.py")
+    return folder / "config.py", folder / "adapted.pth"

@@ -1,0 +1,49 @@
+"""Skeletons drawn on BGR images, and sheets of such images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+_CAPTION_HEIGHT, _GAP = 26, 4
+
+
+def overlay(
+    image: np.ndarray,
+    xy: np.ndarray,
+    metainfo: dict[str, Any],
+    shown: np.ndarray | None = None,
+    height: int | None = None,
+) -> np.ndarray:
+    """A copy of `image`, resized to `height`, with the `shown` ones of (K, 2) keypoints on it.
+
+    `metainfo` is a data set's parsed one, which has the links and colours.
+    """
+    zoom = height / len(image) if height else 1.0
+    image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+    shown = np.isfinite(xy).all(axis=1) & (True if shown is None else shown)
+    points = np.nan_to_num((xy + 0.5) * zoom - 0.5).clip(-1e5, 1e5).round().astype(int).tolist()
+    for (start, end), rgb in zip(metainfo["skeleton_links"], metainfo["skeleton_link_colors"]):
+        if shown[start] and shown[end]:
+            cv2.line(image, points[start], points[end], [*map(int, rgb[::-1])], 2, cv2.LINE_AA)
+    for index in np.flatnonzero(shown):
+        color = [*map(int, metainfo["keypoint_colors"][index][::-1])]
+        cv2.circle(image, points[index], 4, (255, 255, 255), -1, cv2.LINE_AA)
+        cv2.circle(image, points[index], 3, color, -1, cv2.LINE_AA)
+    return image
+
+
+def sheet(rows: dict[str, Sequence[np.ndarray]]) -> np.ndarray:
+    """Rows of images of one height, each row under its caption."""
+    width = max(sum(tile.shape[1] + _GAP for tile in tiles) for tiles in rows.values()) + _GAP
+    strips = []
+    for caption, tiles in rows.items():
+        strip = np.full((_CAPTION_HEIGHT + len(tiles[0]) + _GAP, width, 3), 255, np.uint8)
+        cv2.putText(strip, caption, (_GAP, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 0, 1, cv2.LINE_AA)
+        left = _GAP
+        for tile in tiles:
+            strip[_CAPTION_HEIGHT:-_GAP, left : left + tile.shape[1]] = tile
+            left += tile.shape[1] + _GAP
+        strips.append(strip)
+    return np.concatenate(strips)

@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from mmengine.registry import init_default_scope
+
+from mmpose_sfda.apis.demos import render_domains
+from tests.tiny import Tiny
+
+
+@pytest.fixture(autouse=True)
+def _seeded_mmpose_scope():
+    init_default_scope("mmpose")
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Research data that is not part of the project. Tests on it skip where it is absent."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    path = Path(os.environ.get("MMPOSE_SFDA_DATA", default))
+    if not path.is_dir():
+        pytest.skip("no real data: set MMPOSE_SFDA_DATA")
+    return path
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Two small rendered domains, and a source model trained for a few steps."""
+    root = tmp_path_factory.mktemp("tiny")
+    render_domains(root, seed=0, count=40)
+    made = Tiny(root)
+    made.source_runner(root / "run").train()
+    return made

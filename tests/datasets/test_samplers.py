@@ -1,0 +1,50 @@
+import itertools
+
+import pytest
+import torch
+
+from mmpose_sfda.datasets import SelfPacedSampler, StepSampler
+from mmpose_sfda.errors import InputError
+
+
+def take(sampler, count):
+    return list(itertools.islice(sampler, count))
+
+
+def test_each_pass_has_every_sample_in_a_new_order():
+    drawn = take(StepSampler(range(20), seed=3), 40)
+    assert sorted(drawn[:20]) == sorted(drawn[20:]) == list(range(20))
+    assert drawn[:20] != drawn[20:]
+    assert drawn != take(StepSampler(range(20), seed=4), 40)
+
+
+@pytest.mark.parametrize("start", [0, 1, 6, 7, 50])
+def test_ranks_share_one_stream_from_any_step(start):
+    whole = take(StepSampler(range(7), seed=0), 300)
+    for rank in range(3):
+        sampler = StepSampler(range(7), seed=0)
+        sampler.rank, sampler.world_size = rank, 3
+        sampler.seek(start)
+        assert take(sampler, 20) == whole[rank::3][start : start + 20]
+
+
+def test_easy_draws_come_from_the_selection():
+    sampler = SelfPacedSampler(range(10), seed=0)
+    assert take(sampler, 1)[0].keys() == {"target"}
+    sampler.selected = torch.tensor([2, 7])
+    drawn = take(sampler, 10)
+    assert {each["easy"] for each in drawn} == {2, 7}
+    assert {each["target"] for each in drawn} == set(range(10))
+
+
+def test_rounds_are_equally_long():
+    sampler = SelfPacedSampler(range(10), seed=0)
+    assert [sampler.round_at(s, 7500) for s in (0, 2499, 2500, 4999, 5000, 7499)] == [0, 0, 1, 1, 2, 2]
+    spread = SelfPacedSampler(range(10), shares=(0.1, 0.2, 0.3), rounds=5, seed=0)
+    assert spread.shares.tolist() == pytest.approx([0.1, 0.15, 0.2, 0.25, 0.3])
+
+
+@pytest.mark.parametrize("shares", [(), (0.0,), (30, 40)])
+def test_bad_shares_are_refused(shares):
+    with pytest.raises(InputError, match="shares"):
+        SelfPacedSampler(range(10), shares, seed=0)

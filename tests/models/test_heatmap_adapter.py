@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from mmpose.codecs import MSRAHeatmap, SimCCLabel, UDPHeatmap
+from torch import nn
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.models.adapters import HeatmapAdapter, adapter_for
+
+SIZES = dict(input_size=(96, 128), heatmap_size=(24, 32))
+CODECS = {
+    "msra": MSRAHeatmap(sigma=2, **SIZES),
+    "dark": MSRAHeatmap(sigma=2, unbiased=True, **SIZES),
+    "udp": UDPHeatmap(sigma=2, **SIZES),
+    "udp, wide": UDPHeatmap(sigma=3, blur_kernel_size=17, **SIZES),
+}
+each_codec = pytest.mark.parametrize("codec", CODECS.values(), ids=CODECS)
+
+
+def keypoints(seed=0):
+    return np.random.default_rng(seed).uniform(0, (92, 124), (6, 20, 2)).astype(np.float32)
+
+
+def stock_heatmaps(codec, xy):
+    return np.stack([codec.encode(each[None])["heatmaps"] for each in xy])
+
+
+@each_codec
+def test_encode_agrees_with_the_codec(codec):
+    xy = keypoints()
+    ours = HeatmapAdapter(codec).encode(torch.tensor(xy))
+    # DARK's encoder alone does not cut the Gaussian off at 3 sigma.
+    tolerance = 0.006 if codec is CODECS["dark"] else 1e-5
+    np.testing.assert_allclose(ours, stock_heatmaps(codec, xy), atol=tolerance)
+
+
+@each_codec
+def test_decode_agrees_with_the_codec(codec):
+    rng = np.random.default_rng(1)
+    heatmaps = 0.7 * stock_heatmaps(codec, keypoints()) + 0.2 * stock_heatmaps(codec, keypoints(2))
+    heatmaps += rng.uniform(0, 0.02, heatmaps.shape).astype(np.float32)
+    xy, score = map(np.concatenate, zip(*map(codec.decode, heatmaps)))
+    if isinstance(codec, UDPHeatmap):  # its decoder stretches the input's size - 1 to its size
+        xy *= np.array([95 / 96, 127 / 128])
+    ours = HeatmapAdapter(codec).decode(torch.tensor(heatmaps))
+    np.testing.assert_allclose(ours.score, score)
+    peaks = heatmaps.reshape(6, 20, -1).argmax(-1)
+    # On the edge MMPose can step cells away from the peak; we step two at most.
+    near = np.abs(xy / codec.scale_factor - np.stack([peaks % 24, peaks // 24], -1)).max(-1) < 2
+    assert near.mean() > 0.9
+    np.testing.assert_allclose(ours.xy[near], xy[near], atol=0.01)
+
+
+@each_codec
+def test_an_empty_heatmap_gives_no_keypoint(codec):
+    found = HeatmapAdapter(codec).decode(torch.zeros(1, 2, 32, 24))
+    assert found.xy.isfinite().all() and not found.valid.any()
+
+
+@pytest.mark.parametrize(
+    ("codec", "name"),
+    [(SimCCLabel((96, 128)), "SimCCLabel"), (UDPHeatmap(heatmap_type="combined", **SIZES), "combined")],
+)
+def test_other_codecs_are_refused_by_name(codec, name):
+    head = nn.Identity()
+    head.decoder = codec
+    with pytest.raises(InputError, match=name):
+        adapter_for(head)

@@ -1,0 +1,89 @@
+"""The demo's configs at a size that trains in a second."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from mmengine import Config
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+ROOT = Path(__file__).parents[1]
+SMALL = {
+    "model.estimator.backbone.stem_channels": 8,
+    "model.estimator.backbone.base_channels": 8,
+    "model.estimator.head.in_channels": 32,
+    "model.estimator.head.deconv_out_channels": (16, 16),
+    "train_dataloader.batch_size": 4,
+    "log_level": "ERROR",
+}
+
+
+def runner_for(config, work_dir, options):
+    settings = Config.fromfile(str(ROOT / "configs" / config))
+    settings.merge_from_dict({"work_dir": str(work_dir), **options})
+    return Runner.from_cfg(settings)
+
+
+@dataclass
+class Tiny:
+    root: Path
+
+    @property
+    def checkpoint(self):
+        return self.root / "run/iter_30.pth"
+
+    @property
+    def options(self):
+        return {
+            **SMALL,
+            "data_root": str(self.root / "target"),
+            "model.source_checkpoint": str(self.checkpoint),
+            "train_cfg.max_iters": 6,
+        }
+
+    def source_runner(self, work_dir, options=()):
+        base = {**SMALL, "data_root": str(self.root / "source"), "train_cfg.max_iters": 30}
+        return runner_for("demo/source.py", work_dir, {**base, **dict(options)})
+
+    def runner(self, work_dir, options=()):
+        return runner_for("demo/maps.py", work_dir, {**self.options, **dict(options)})
+
+
+class Watch(Hook):
+    """Calls `function(runner, batch)` before each training step."""
+
+    priority = "LOW"
+
+    def __init__(self, function):
+        self.function = function
+
+    def before_train_iter(self, runner, batch_idx, data_batch=None):
+        self.function(runner, data_batch)
+
+
+def same_weights(first, second):
+    first, second = (m if isinstance(m, dict) else m.state_dict() for m in (first, second))
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def cfg_options(options):
+    return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
+
+
+def python(*arguments, cwd=ROOT, check=True):
+    """Runs a fresh interpreter, and returns all that it printed."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+    assert (done.returncode == 0) == check, done.stdout[-3000:]
+    return done.stdout
