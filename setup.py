@@ -24,9 +24,7 @@ def requirements(site_packages: str) -> list[str]:
     }
     text = Path(__file__).with_name("requirements.txt").read_text()
     lines = [line.partition("#")[0].strip() for line in text.splitlines()]
-    return [
-        line for line in lines if not RIVALS.get(re.split("[<>=]", line)[0], set()) & installed
-    ]
+    return [line for line in lines if not RIVALS.get(re.split("[<>=]", line)[0], set()) & installed]
 
 
 if __name__ == "__main__":

@@ -4,6 +4,6 @@ from mmpose_sfda import compat
 
 compat.apply()
 
-from mmpose_sfda import datasets, engine, evaluation, models  # noqa: E402
+from mmpose_sfda import datasets, engine, evaluation, models, visualization  # noqa: E402
 
-__all__ = ["datasets", "engine", "evaluation", "models"]
+__all__ = ["datasets", "engine", "evaluation", "models", "visualization"]

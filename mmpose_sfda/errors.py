@@ -1,5 +1,17 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
+
+from collections.abc import Collection
 
 
 class InputError(ValueError):
     """A file or setting cannot be used. The message names it, the cause and the cure."""
+
+
+class MissingDataError(InputError):
+    """A data set is not where its config expects it."""
+
+
+def check_choice(option: str, value: object, choices: Collection[object]) -> None:
+    """Stop unless `value` is one of `choices`."""
+    if value not in choices:
+        raise InputError(f"`{option}` must be {' or '.join(map(repr, choices))}, not {value!r}.")

@@ -1,7 +1,6 @@
 """Argument parsing only. Each command is the function of its name in `mmpose_sfda.apis`."""
 
 import argparse
-import sys
 import warnings
 from collections.abc import Sequence
 
@@ -38,9 +37,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser().parse_args(argv)
     warnings.filterwarnings("ignore", module=r"mm(engine|cv|det|pose)\.|torch\.")
     from mmpose_sfda import apis
-    from mmpose_sfda.errors import InputError
+    from mmpose_sfda.apis.scripts import errors_in_one_line
 
-    try:
+    with errors_in_one_line():
         if args.command == "demo":
             result = apis.demo(args.out, args.seed)
             print(
@@ -50,8 +49,6 @@ def main(argv: Sequence[str] | None = None) -> None:
                 f"Picture: {result['picture']}"
             )
         else:
-            print("Wrote {} and {}".format(*apis.export(args.run_config, args.checkpoint, args.out)))
-    except InputError as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+            print(
+                "Wrote {} and {}".format(*apis.export(args.run_config, args.checkpoint, args.out))
+            )

@@ -6,6 +6,7 @@ import torch
 from mmengine.registry import init_default_scope
 
 from mmpose_sfda.apis.demos import render_domains
+from tests.layouts import write_all
 from tests.tiny import Tiny
 
 
@@ -13,6 +14,19 @@ from tests.tiny import Tiny
 def _seeded_mmpose_scope():
     init_default_scope("mmpose")
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def layouts(tmp_path_factory):
+    """Small rendered data sets in every native layout."""
+    return write_all(tmp_path_factory.mktemp("données 1"))
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import mmpose
 import pytest
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from tests.tiny import cfg_options, python, same_weights
+from tests.tiny import cfg_options, python, same_weights, two_ranks
 
 STOCK_TOOLS = Path(mmpose.__file__).parent / ".mim/tools"
 CONFIG = "configs/demo/maps.py"
@@ -18,7 +18,9 @@ def test_train_and_test(tiny, tmp_path, tools):
     options = cfg_options(tiny.options)
     python(tools / "train.py", CONFIG, "--work-dir", tmp_path, "--amp", *options)
     flags = ["--out", tmp_path / "out.json", "--show-dir", tmp_path / "shown", "--badcase"]
-    python(tools / "test.py", CONFIG, tmp_path / "iter_6.pth", "--work-dir", tmp_path, *flags, *options)
+    python(
+        tools / "test.py", CONFIG, tmp_path / "iter_6.pth", "--work-dir", tmp_path, *flags, *options
+    )
     runner = tiny.runner(tmp_path / "here")
     assert same_weights(load_checkpoint(tmp_path / "iter_6.pth")["state_dict"], runner.train())
     assert json.loads((tmp_path / "out.json").read_text()) == runner.test()
@@ -60,9 +62,7 @@ torch.save(result, f"{sys.argv[2]}/rank{runner.rank}.pth")
 
 def test_two_ranks_hold_one_teacher_and_one_selection(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    (tmp_path / "ranks.py").write_text(RANKS)
-    launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-    python("-m", "torch.distributed.run", *launch, "--local-addr=127.0.0.1", tmp_path / "ranks.py", tiny.root, tmp_path)
+    two_ranks(RANKS, tmp_path, tiny.root, tmp_path)
     first, second = (load_checkpoint(tmp_path / f"rank{rank}.pth") for rank in (0, 1))
     assert same_weights(first["teacher"], second["teacher"])
     assert first["selected"] == second["selected"] and first["easy"] != second["easy"]

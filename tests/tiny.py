@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,9 @@ SMALL = {
 
 def runner_for(config, work_dir, options):
     settings = Config.fromfile(str(ROOT / "configs" / config))
-    settings.merge_from_dict({"work_dir": str(work_dir), **options})
+    settings.merge_from_dict(
+        {"work_dir": str(work_dir), "experiment_name": uuid.uuid4().hex, **options}
+    )
     return Runner.from_cfg(settings)
 
 
@@ -87,3 +90,11 @@ def python(*arguments, cwd=ROOT, check=True):
     )
     assert (done.returncode == 0) == check, done.stdout[-3000:]
     return done.stdout
+
+
+def two_ranks(code, folder, *arguments):
+    """Runs `code` under torchrun, on this machine alone."""
+    (folder / "ranks.py").write_text(code)
+    launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    launch += ["--local-addr=127.0.0.1", folder / "ranks.py"]
+    return python("-m", "torch.distributed.run", *launch, *arguments)

@@ -1,7 +1,4 @@
 # The demo's small model, and the rendered data that `mmpose-sfda demo` writes.
-_base_ = []
-from mmpose_sfda.skeletons import animals  # noqa: E402
-
 data_root = "work_dirs/demo/data/source"
 dataset_type = "AP10KDataset"
 
@@ -33,7 +30,7 @@ folder = dict(
     type="CocoDataset",
     data_root=None,
     data_prefix=dict(img="images/"),
-    metainfo=animals.ANIMAL18.metainfo(),
+    metainfo=dict(from_file="{{fileDirname}}/keypoints.py"),
     pipeline=[
         dict(type="LoadImage"),
         dict(type="GetBBoxCenterScale"),

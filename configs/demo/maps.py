@@ -5,11 +5,11 @@ data_root = "work_dirs/demo/data/target"
 
 model = dict(
     estimator=_base_.estimator,
-    source_checkpoint="work_dirs/demo/source/iter_1200.pth",
+    source_checkpoint="work_dirs/demo/source",
     source_hint="`mmpose-sfda demo` trains it.",
     min_crop_area=0.8,
-    teacher_view=dict(rotation=30, shear=10, scale=(0.75, 1.25), flip=0.5),
-    student_view=dict(rotation=30, shear=10, scale=(0.75, 1.25), flip=0.5),
+    teacher_view=dict(rotation=30, shear=10, scale=(0.75, 1.25)),
+    student_view=dict(rotation=30, shear=10, scale=(0.75, 1.25)),
 )
 train_dataset = dict(_base_.folder, type="CocoBoxDataset", ann_file="unlabelled.json")
 train_dataloader = dict(batch_size=16, num_workers=0)

@@ -4,7 +4,7 @@ _base_ = ["../_base_/recipes/source.py", "animals.py"]
 model = dict(
     estimator=_base_.estimator,
     min_crop_area=0.8,
-    view=dict(rotation=30, shear=10, scale=(0.75, 1.25), flip=0.5, blur=0.0, noise=0.0),
+    view=dict(rotation=30, shear=10, scale=(0.75, 1.25), blur=0.0, noise=0.0),
 )
 train_dataset = dict(_base_.folder, ann_file="train.json")
 train_dataloader = dict(num_workers=0)

@@ -1,6 +1,5 @@
 """The whole method on rendered animals, with nothing to download."""
 
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import torch
 from mmengine.runner import Runner
 
 from mmpose_sfda.apis.exports import export
-from mmpose_sfda.apis.running import new_folder, quiet_runner, shipped_config
+from mmpose_sfda.apis.running import new_folder, quiet_runner, shipped_config, unused_folder
 from mmpose_sfda.io.files import write_json
 from mmpose_sfda.io.images import read_image, write_image
 from mmpose_sfda.skeletons.animals import ANIMAL18
@@ -50,11 +49,6 @@ def _report(runner: Runner) -> tuple[float, list[np.ndarray]]:
     ]
 
 
-def _free_folder() -> Path:
-    folders = (Path("work_dirs", f"demo_{n}" if n > 1 else "demo") for n in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
-
-
 def demo(
     out: str | Path | None = None,
     seed: int = 0,
@@ -72,14 +66,16 @@ def demo(
     Returns:
         PCK on the `source`, and on the target `before` and `after`; and the `picture`'s path.
     """
-    folder = new_folder(out or _free_folder())
+    folder = new_folder(out or unused_folder("demo"))
     print(f"Rendering two domains of animals into {folder / 'data'}", flush=True)
     render_domains(folder / "data", seed, images)
     options = {"randomness.seed": seed, **(options or {})}
 
     print("Training a source model on the labelled studio images", flush=True)
     stage = {"data_root": str(folder / "data/source"), **options}
-    with quiet_runner(shipped_config("demo/source.py"), folder / "source", stage, "source") as runner:
+    with quiet_runner(
+        shipped_config("demo/source.py"), folder / "source", stage, "source"
+    ) as runner:
         runner.train()
         source, on_source = _report(runner)
         checkpoint = runner.message_hub.get_info("last_ckpt")
@@ -92,7 +88,11 @@ def demo(
         before, unadapted = _report(runner)
         runner.train()
         after, adapted = _report(runner)
-        export(folder / "maps/run_config.py", runner.message_hub.get_info("last_ckpt"), folder / "model")
+        export(
+            folder / "maps/run_config.py",
+            runner.message_hub.get_info("last_ckpt"),
+            folder / "model",
+        )
 
     picture = folder / "before_after.png"
     rows = {

@@ -24,14 +24,28 @@ def _without_pretrained(node: Any) -> Any:
     return node
 
 
-def _plain_config(run: Config) -> Config:
-    dataset = innermost(run.to_dict()["train_dataloader"]["dataset"])
+def _plain_config(run: Config, name: str | Path) -> Config:
+    values = run.to_dict()
+    model = values["model"]
+    if model["type"] == "DomainAdaptiveTopdown":
+        own = ("domain_loss", "precision")
+        estimator = {k: v for k, v in model.items() if k not in own} | dict(
+            type="TopdownPoseEstimator"
+        )
+        loader = values.get("test_dataloader")
+    else:
+        estimator, loader = model.get("estimator"), values.get("train_dataloader")
+    if not estimator or not loader:
+        raise InputError(
+            f"{name} is not the config of a top-down run. Name the run_config.py in its folder."
+        )
+    dataset = innermost(loader["dataset"])
     dataset_type = run.get("dataset_type", "CocoDataset")
     config = dict(
         default_scope="mmpose",
         dataset_type=dataset_type,
         data_mode="topdown",
-        model=_without_pretrained(run.model.estimator.to_dict()),
+        model=_without_pretrained(estimator),
         test_dataloader=dict(
             batch_size=32,
             sampler=dict(type="DefaultSampler", shuffle=False, round_up=False),
@@ -61,16 +75,12 @@ def export(run_config: str | Path, checkpoint: str | Path, out: str | Path) -> t
 
     They need no other file, and nothing of this package.
     """
-    run = read_config(run_config)
-    if not run.get("model", {}).get("estimator") or "train_dataloader" not in run:
-        raise InputError(
-            f"{run_config} is not the config of a top-down run. "
-            "Name the run_config.py in the run's folder."
-        )
-    config = _plain_config(resolve(run))
+    config = _plain_config(resolve(read_config(run_config)), run_config)
     with DefaultScope.overwrite_default_scope("mmpose"):
         estimator = MODELS.build(config.model.to_dict())
-    load_strictly(estimator, estimator_weights(load_checkpoint(checkpoint)), checkpoint)
+    weights = estimator_weights(load_checkpoint(checkpoint))
+    plain = {key: value for key, value in weights.items() if not key.startswith("domain_loss.")}
+    load_strictly(estimator, plain, checkpoint)
     # Lists, because stock torch 2.6+ refuses numpy arrays.
     dataset_meta = {
         key: value.tolist() if isinstance(value, np.ndarray) else value

@@ -1,6 +1,7 @@
 """What the commands share: the shipped configs, an output folder, and a quiet Runner."""
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,12 @@ def shipped_config(name: str) -> Path:
     package = Path(__file__).resolve().parents[1]
     installed = package / "configs"
     return (installed if installed.is_dir() else package.parent / "configs") / name
+
+
+def unused_folder(name: str) -> Path:
+    """`work_dirs/<name>`, numbered if that exists."""
+    folders = (Path("work_dirs", f"{name}_{n}" if n > 1 else name) for n in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
 def new_folder(path: str | Path) -> Path:
@@ -50,7 +57,9 @@ class _ProgressHook(Hook):
 
 
 @contextlib.contextmanager
-def quiet_runner(config: Path, folder: Path, options: dict[str, Any], title: str) -> Iterator[Runner]:
+def quiet_runner(
+    config: Path, folder: Path, options: dict[str, Any], title: str
+) -> Iterator[Runner]:
     """A Runner that shows a progress bar, and sends its chatter to `folder/console.log`."""
     settings = read_config(config)
     settings.merge_from_dict({**options, "work_dir": str(folder)})

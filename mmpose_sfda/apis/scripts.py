@@ -1,7 +1,9 @@
-"""Runs MMPose's own `train.py` and `test.py`, so that their flags are ours."""
+"""What the scripts in `tools/` share."""
 
+import contextlib
 import runpy
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import mmpose
@@ -9,10 +11,17 @@ import mmpose
 from mmpose_sfda.errors import InputError
 
 
-def run_mmpose_script(name: str) -> None:
-    """Run `tools/<name>.py` of the installed MMPose on this process's arguments."""
-    script = Path(mmpose.__file__).parent / ".mim" / "tools" / f"{name}.py"
+@contextlib.contextmanager
+def errors_in_one_line() -> Iterator[None]:
+    """End the process with the message of an `InputError`, and no traceback."""
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        yield
     except InputError as error:
         sys.exit(f"error: {error}")
+
+
+def run_mmpose_script(name: str) -> None:
+    """Run `tools/<name>.py` of the installed MMPose, so that its flags are ours."""
+    script = Path(mmpose.__file__).parent / ".mim" / "tools" / f"{name}.py"
+    with errors_in_one_line():
+        runpy.run_path(str(script), run_name="__main__")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
+import mmengine.runner.checkpoint
 import numpy as np
 import torch
 from mmengine.config import ConfigDict
@@ -107,7 +108,8 @@ def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> d
 def load_safely_in_mmengine() -> None:
     """Send mmengine's own loads of files and URLs through `load_checkpoint`."""
 
-    def loader(filename: str, map_location: Any = None) -> dict[str, Any]:
+    def loader(filename: str, map_location: Any = None, **_: Any) -> dict[str, Any]:
         return load_checkpoint(filename, map_location)
 
     CheckpointLoader.register_scheme(["", "http://", "https://"], loader, force=True)
+    mmengine.runner.checkpoint.load_from_http = loader  # behind `torchvision://` and the like

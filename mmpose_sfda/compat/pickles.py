@@ -15,6 +15,9 @@ _REBUILDERS = {
 }
 PLAIN_DATA: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
+    "collections.defaultdict": collections.defaultdict,
+    "builtins.list": list,
+    "builtins.dict": dict,
     "_codecs.encode": codecs.encode,
     "numpy.ndarray": np.ndarray,
     "numpy.dtype": np.dtype,

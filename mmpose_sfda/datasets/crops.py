@@ -10,6 +10,7 @@ from mmpose.registry import DATASETS
 from mmpose.structures.bbox import get_udp_warp_matrix, get_warp_matrix
 from torch.utils.data import Dataset, get_worker_info
 
+from mmpose_sfda.datasets.building import build_dataset
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints, View
 
@@ -30,13 +31,8 @@ class CropDataset(Dataset):
     """
 
     def __init__(self, dataset: dict[str, Any], context: float = 1.0, cache_mb: int = 1024) -> None:
-        self.dataset = DATASETS.build(dataset)
+        self.dataset = build_dataset(dataset)
         self.origin = getattr(self.dataset, "ann_file", None) or dataset["type"]
-        if len(self.dataset) == 0:
-            raise InputError(
-                f"{self.origin} gives no instance to train on. Each needs a box with an area; "
-                "a COCO file with no keypoints needs the type CocoBoxDataset."
-            )
         steps = self.dataset.pipeline.transforms
         at = next((i for i, step in enumerate(steps) if isinstance(step, TopdownAffine)), None)
         if at is None:

@@ -5,6 +5,7 @@ from mmpose_sfda.engine.eval_loops import ReportTestLoop, ReportValLoop
 from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
 from mmpose_sfda.engine.optim import FusedOptimWrapperConstructor, RelativeStepLR
 from mmpose_sfda.engine.train_loop import SeededTrainLoop
+from mmpose_sfda.engine.transpar import TransParOptimWrapper
 
 __all__ = [
     "AtomicCheckpointHook",
@@ -14,4 +15,5 @@ __all__ = [
     "ReportTestLoop",
     "ReportValLoop",
     "SeededTrainLoop",
+    "TransParOptimWrapper",
 ]

@@ -32,7 +32,7 @@ def _seconds(work: Callable[[], Any], repeats: int) -> float:
 
 
 def steps_for(minutes: float, runner: Runner, loader: DataLoader) -> int:
-    """The steps that fit in `minutes`, timed on a copy of the model. A resumed run keeps its own."""
+    """The steps that fit in `minutes`, timed on a copy of the model. A resume keeps its own."""
     earlier = Path(runner.work_dir, "run_config.py")
     if runner._resume and earlier.exists():
         return read_config(earlier).train_cfg.max_iters
@@ -42,7 +42,9 @@ def steps_for(minutes: float, runner: Runner, loader: DataLoader) -> int:
     dataset: Any = loader.dataset
     size = loader.batch_size or 1
     model.load_source(dataset.metainfo)
-    batch = model.data_preprocessor(default_collate([dataset[i % len(dataset)] for i in range(size)]))
+    batch = model.data_preprocessor(
+        default_collate([dataset[i % len(dataset)] for i in range(size)])
+    )
     batch["keypoints"] = model.label(batch["view"], RandomView())
 
     seconds = 60 * minutes

@@ -5,6 +5,7 @@ from typing import Any
 from mmengine.runner import Runner, TestLoop, ValLoop
 from mmpose.registry import LOOPS
 
+from mmpose_sfda.engine.allocator import reuse_freed_memory
 from mmpose_sfda.engine.run_config import resolved_loader
 from mmpose_sfda.models import TeacherStudent
 
@@ -43,3 +44,4 @@ class ReportTestLoop(TestLoop):
 
     def __init__(self, runner: Runner, dataloader: Any, **options: Any) -> None:
         super().__init__(runner, resolved_loader(runner.cfg, "test", dataloader), **options)
+        reuse_freed_memory()

@@ -11,7 +11,7 @@ from mmpose.registry import HOOKS
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmpose_sfda.errors import InputError
+from mmpose_sfda.errors import InputError, check_choice
 from mmpose_sfda.models import TeacherStudent
 
 
@@ -43,8 +43,7 @@ class MeanTeacherHook(Hook):
     """
 
     def __init__(self, batch_norm: str, momentum: float | None = None) -> None:
-        if batch_norm not in ("train", "frozen"):
-            raise InputError(f"`batch_norm` must be 'train' or 'frozen', not {batch_norm!r}.")
+        check_choice("batch_norm", batch_norm, ("train", "frozen"))
         if momentum is not None and not 0 <= momentum <= 1:
             raise InputError(f"`momentum` must be from 0 to 1, not {momentum}.")
         self.batch_norm, self.momentum = batch_norm, momentum

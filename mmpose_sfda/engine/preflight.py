@@ -1,16 +1,39 @@
 """Refuses, before any training, a run that would give a wrong result or destroy one."""
 
+import contextlib
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from mmengine.hooks import CheckpointHook, EarlyStoppingHook
 from mmengine.optim import ReduceOnPlateauParamScheduler
 from mmengine.runner import Runner
+from torch import nn
 from torch.utils.data import DataLoader
 
 from mmpose_sfda.datasets import SelfPacedSampler, StepSampler
 from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
-from mmpose_sfda.errors import InputError
+from mmpose_sfda.errors import InputError, MissingDataError
 from mmpose_sfda.models import SelfMixupLoss, TeacherStudent
+
+
+@contextlib.contextmanager
+def all_that_is_missing(runner: Runner, model: nn.Module) -> Iterator[None]:
+    """Around the loading of the data: report missing data and a missing source model together."""
+    problems = []
+    try:
+        yield
+    except MissingDataError as error:
+        config = shlex.quote(runner.cfg.filename or "CONFIG")
+        command = f"python tools/browse.py {config} --cfg-options data_root=DIR"
+        problems.append(f"{error}\nTo check the data before a run: {command}")
+    if isinstance(model, TeacherStudent) and not (runner._resume or runner._load_from):
+        try:
+            model.find_source()
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n\n".join(problems))
 
 
 def check_work_dir(runner: Runner) -> None:

@@ -3,18 +3,21 @@
 mmengine copies a variable's value when it reads a file, so changing the variable later does
 nothing. Here, these fields of a data set are filled in if they are None:
 
-- `data_root`, from the top-level `data_root`;
+- `data_root` and `split_root`, from the top-level options of those names;
 - a wrapper's `dataset`, from the top-level `train_dataset`;
 - `metainfo` and `pipeline`, from the config that `model.estimator` names.
 """
 
+import pprint
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
-from mmpose_sfda.io.files import atomic
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.source_config import read_source_config
 from mmpose_sfda.skeletons.metainfo import inline_metainfo
 
@@ -30,7 +33,10 @@ def _datasets(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def resolve(config: Config) -> Config:
     """A copy of `config` that depends on no other config file."""
     values = config.to_dict()
-    given = dict(data_root=values.pop("data_root", None), dataset=values.pop("train_dataset", None))
+    if "model" not in values:
+        raise InputError(f"{config.filename} has no `model`. Name a whole config.")
+    given = {key: values.pop(key, None) for key in ("data_root", "split_root")}
+    given["dataset"] = values.pop("train_dataset", None)
     if isinstance(values["model"].get("estimator"), str):
         source = read_source_config(values["model"]["estimator"])
         values["model"]["estimator"] = source.estimator
@@ -51,9 +57,13 @@ def resolved_loader(config: Config, stage: str, dataloader: Any) -> Any:
 
 
 def write_config(config: Config, path: Path) -> None:
-    """Write a config file atomically."""
-    with atomic(path) as scratch:
-        config.dump(str(scratch))
+    """Write a config file. mmengine's own dump would shuffle the keypoints of a layout."""
+    blocks = []
+    for key, value in config.to_dict().items():
+        text = pprint.pformat(value, width=96, compact=True, sort_dicts=False)
+        wrapped = "(\n" + textwrap.indent(text, "    ") + "\n)" if "\n" in text else text
+        blocks.append(f"{key} = {wrapped}\n")
+    write_text(path, "".join(blocks))
 
 
 def write_run_config(config: Config, folder: Path, seed: int, steps: int) -> None:

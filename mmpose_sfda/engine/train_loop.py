@@ -12,6 +12,7 @@ from mmengine.runner import IterBasedTrainLoop, Runner
 from mmpose.registry import LOOPS
 from torch import nn
 
+from mmpose_sfda.datasets import DomainPairDataset
 from mmpose_sfda.engine import preflight
 from mmpose_sfda.engine.allocator import reuse_freed_memory
 from mmpose_sfda.engine.budget import steps_for
@@ -31,29 +32,36 @@ class SeededTrainLoop(IterBasedTrainLoop):
     batch is replayed and none is left over from the round before.
 
     Args:
-        minutes: If given, `max_iters` becomes the number of steps that fit in this time,
-            selection rounds included, as measured before the run.
+        max_iters: The number of steps. If None, `epochs` passes over the data set.
+        minutes: If given, it overrides both: as many steps as fit in this time, selection
+            rounds included, as measured before the run.
     """
 
     def __init__(
         self,
         runner: Runner,
         dataloader: Any,
-        max_iters: int,
+        max_iters: int | None,
+        epochs: float = 1,
         minutes: float | None = None,
         **options: Any,
     ) -> None:
         preflight.check_work_dir(runner)
-        loader = runner.build_dataloader(
-            resolved_loader(runner.cfg, "train", dataloader), seed=runner.seed
-        )
-        preflight.check_sampler(loader)
         self.model = getattr(runner.model, "module", runner.model)
-        self.model.check_dataset(loader.dataset)
+        with preflight.all_that_is_missing(runner, self.model):
+            loader = runner.build_dataloader(
+                resolved_loader(runner.cfg, "train", dataloader), seed=runner.seed
+            )
+        preflight.check_sampler(loader)
+        if hasattr(self.model, "check_dataset"):
+            self.model.check_dataset(loader.dataset)
         if isinstance(self.model, TeacherStudent):
             preflight.check_teacher_student(runner, self.model, loader)
-        if self.model.data_preprocessor.device.type == "cpu":
-            reuse_freed_memory()
+        reuse_freed_memory()
+        if max_iters is None:
+            max_iters = math.ceil(
+                epochs * len(loader.dataset) / (loader.batch_size * runner.world_size)
+            )
         if minutes is not None:
             max_iters = steps_for(minutes, runner, loader)
         super().__init__(runner, loader, max_iters, **options)
@@ -61,10 +69,13 @@ class SeededTrainLoop(IterBasedTrainLoop):
 
     def run(self) -> nn.Module:
         runner = self.runner
-        if isinstance(self.model, TeacherStudent):
+        adapts = isinstance(self.model, TeacherStudent)
+        if adapts or isinstance(self.dataloader.dataset, DomainPairDataset):
             preflight.check_labels_choose_nothing(runner)
-            if not self.model.has_weights:
-                self.model.load_source(self.dataloader.dataset.metainfo)
+        if adapts and not self.model.has_weights:
+            self.model.load_source(self.dataloader.dataset.metainfo)
+        if self.iter == 0:  # Runners made within one second share their hub
+            runner.message_hub.pop_info("selection")
         if is_main_process() and "model" in runner.cfg:
             write_run_config(runner.cfg, Path(runner.work_dir), runner.seed, self.max_iters)
         runner.call_hook("before_train")

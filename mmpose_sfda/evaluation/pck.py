@@ -26,24 +26,27 @@ class GroupPCK(BaseMetric):
 
     Args:
         groups: Each column's keypoints, by the end of their names. Default: all, as one.
-        species: Names by category id, for a row each. Default: one row.
+        species: Category ids by name, for a row each. Default: one row.
+        average_all: Whether keypoints in no group count in the average too.
         heatmap_size: If given, the papers' figure is reported too, under `cells/`: both
             points are first rounded to the cells of a heatmap of this (width, height).
     """
+
+    default_prefix = ""
 
     def __init__(
         self,
         thr: float = 0.05,
         groups: dict[str, str] | None = None,
-        species: dict[int, str] | None = None,
+        species: dict[str, int] | None = None,
+        average_all: bool = False,
         heatmap_size: tuple[int, int] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.thr, self.heatmap_size = thr, heatmap_size
         self.groups, self.species = groups or {}, species or {}
-
-    default_prefix = ""
+        self.average_all = average_all or not groups
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
@@ -58,23 +61,26 @@ class GroupPCK(BaseMetric):
                 error = np.linalg.norm(cells[0] - cells[1], axis=-1)
                 hits.append(error < self.thr * max(self.heatmap_size))
             labelled = truth["keypoints_visible"][0] > 0
-            category = int(sample.get("category_id", 1)) if self.species else 0
+            category = int(np.ravel(sample.get("category_id", 0))[0])
             self.results.append((category, np.array(hits) & labelled, labelled))
 
-    def compute_metrics(self, results: list[tuple[int, np.ndarray, np.ndarray]]) -> dict[str, float]:
+    def compute_metrics(
+        self, results: list[tuple[int, np.ndarray, np.ndarray]]
+    ) -> dict[str, float]:
         category, hits, labelled = map(np.array, zip(*results))
         names = self.dataset_meta["keypoint_id2name"]
         columns = {
             group: [index for index, name in names.items() if name.endswith(ending)]
             for group, ending in self.groups.items()
         }
-        columns["Avg"] = sorted({i for each in columns.values() for i in each}) or list(names)
-        species = {key: name for key, name in self.species.items() if key in category} or {0: ""}
+        grouped = sorted({index for each in columns.values() for index in each})
+        columns["Avg"] = list(names) if self.average_all else grouped
+        species = {name: category == key for name, key in self.species.items() if key in category}
+        species = species or {"": np.ones(len(category), bool)}
         metrics, rows = {}, []
         for kind, prefix in enumerate(["", "cells/"][: hits.shape[1]]):
             averages = []
-            for key, name in species.items():
-                mine = category == key
+            for name, mine in species.items():
                 with np.errstate(invalid="ignore"):
                     per_keypoint = 100 * hits[mine, kind].sum(0) / labelled[mine].sum(0)
                 row = {group: _mean(per_keypoint[each]) for group, each in columns.items()}

@@ -49,17 +49,18 @@ def dataset_metainfo(dataset: dict[str, Any], config_folder: Path = Path()) -> d
 
 def read_source_config(name: str | Path) -> SourceConfig:
     """The parts of the config `name` that describe its model."""
-    config = read_config(name)
+    source = read_config(name)
+    config = source.to_dict()
     loader = config.get("test_dataloader") or config.get("val_dataloader")
     if "model" not in config or not loader:
         raise InputError(
             f"{name} needs a `model`, and a `test_dataloader` to give its keypoints and pipeline. "
             "Name the whole config that the checkpoint was trained with."
         )
-    dataset = innermost(loader.to_dict()["dataset"])
+    dataset = innermost(loader["dataset"])
     return SourceConfig(
-        config.model.to_dict(),
-        dataset_metainfo(dataset, Path(config.filename).parent),
+        config["model"],
+        dataset_metainfo(dataset, Path(source.filename).parent),
         dataset["pipeline"],
         dataset["type"],
     )

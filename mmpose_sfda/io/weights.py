@@ -15,7 +15,9 @@ def estimator_weights(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
     weights = checkpoint.get("state_dict", checkpoint)
     for prefix in ("module.", "teacher."):
         if any(str(key).startswith(prefix) for key in weights):
-            weights = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+            weights = {
+                k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)
+            }
     return weights
 
 
@@ -34,6 +36,20 @@ def load_strictly(network: nn.Module, weights: dict[str, Tensor], origin: str | 
         )
     if not is_finite(network):
         raise InputError(f"{origin} holds weights that are not finite. Use an earlier checkpoint.")
+
+
+def last_checkpoint(run_folder: Path) -> Path | None:
+    """The newest checkpoint in a run's folder, even if the folder has moved."""
+    pointer = run_folder / "last_checkpoint"
+    if not pointer.is_file():
+        return None
+    return run_folder / Path(pointer.read_text(encoding="utf-8").strip()).name
+
+
+def is_final(checkpoint: dict[str, Any]) -> bool:
+    """Whether the run that wrote `checkpoint` had no step left."""
+    steps = checkpoint.get("message_hub", {}).get("runtime_info", {}).get("max_iters", 0)
+    return checkpoint.get("meta", {}).get("iter", 0) >= steps
 
 
 def is_finite(network: nn.Module) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mmpose_sfda.errors import InputError
+from mmpose_sfda.errors import check_choice
 
 
 @functools.cache
@@ -23,8 +23,7 @@ class Precision:
     """`"bf16"`, `"fp32"`, or `"auto"`: bf16 where the hardware has it."""
 
     def __init__(self, name: str) -> None:
-        if name not in ("auto", "bf16", "fp32"):
-            raise InputError(f"`precision` must be 'auto', 'bf16' or 'fp32', not {name!r}.")
+        check_choice("precision", name, ("auto", "bf16", "fp32"))
         self.name = name
 
     def on(self, device: torch.device) -> contextlib.AbstractContextManager:

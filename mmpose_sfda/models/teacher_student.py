@@ -15,7 +15,7 @@ from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.source_config import read_source_config
-from mmpose_sfda.io.weights import estimator_weights, load_strictly
+from mmpose_sfda.io.weights import estimator_weights, is_final, last_checkpoint, load_strictly
 from mmpose_sfda.models.augment import RandomView
 from mmpose_sfda.models.losses import SelfPacedLoss, regression_loss
 from mmpose_sfda.models.wrapper import EstimatorWrapper, build_estimator
@@ -62,7 +62,7 @@ class TeacherStudent(EstimatorWrapper):
 
     Args:
         estimator: The source model's config: a dict, a file, or an `mmpose::` name.
-        source_checkpoint: A file or URL, which both networks start from.
+        source_checkpoint: What both networks start from: a file, a URL or a finished run's folder.
         losses: Loss configs by name. None, or a weight of 0, switches one off.
         student_view: The fields of a `RandomView`.
         teacher_view: Likewise.
@@ -73,9 +73,9 @@ class TeacherStudent(EstimatorWrapper):
 
     def __init__(
         self,
-        estimator: dict[str, Any] | str | None,
-        source_checkpoint: str | None,
         losses: dict[str, dict[str, Any] | None],
+        estimator: dict[str, Any] | str | None = None,
+        source_checkpoint: str | None = None,
         student_view: dict[str, Any] | None = None,
         teacher_view: dict[str, Any] | None = None,
         min_crop_area: float = 1.0,
@@ -112,16 +112,28 @@ class TeacherStudent(EstimatorWrapper):
     def init_weights(self) -> None:
         """Nothing: `load_source` or a checkpoint sets every weight, so nothing is downloaded."""
 
+    def find_source(self) -> str:
+        """The source checkpoint's file or URL."""
+        source = self.source_checkpoint
+        if source and ("://" in source or Path(source).expanduser().is_file()):
+            return source
+        if source and (last := last_checkpoint(Path(source).expanduser())):
+            return str(last)
+        raise InputError(
+            f"The source checkpoint {f'{source} does not exist' if source else 'is not set'}. "
+            f"{self.source_hint}\n"
+            "To use a file that you have, add: --cfg-options model.source_checkpoint=FILE"
+        )
+
     def load_source(self, metainfo: dict[str, Any]) -> None:
         """Step 1 of Algorithm 1: set both networks to the source model."""
-        source = self.source_checkpoint
-        if not source or not ("://" in source or Path(source).expanduser().is_file()):
-            raise InputError(
-                f"The source checkpoint {f'{source} does not exist' if source else 'is not set'}. "
-                f"{self.source_hint}{' ' if self.source_hint else ''}"
-                "To use a file that you have, add: --cfg-options model.source_checkpoint=FILE"
-            )
+        source = self.find_source()
         checkpoint = load_checkpoint(source)
+        if source != self.source_checkpoint and not is_final(checkpoint):
+            raise InputError(
+                f"The source run in {self.source_checkpoint} has not finished. Continue it with "
+                f"--resume, or use it as it is: --cfg-options model.source_checkpoint={source}"
+            )
         self._load_both(estimator_weights(checkpoint), source)
         trained_on = checkpoint.get("meta", {}).get("dataset_meta", {})
         flips = list(trained_on.get("flip_indices", metainfo["flip_indices"]))

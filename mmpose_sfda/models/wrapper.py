@@ -8,28 +8,27 @@ from mmengine.model import BaseModel
 from mmpose.models import TopdownPoseEstimator
 from mmpose.registry import MODELS
 from mmpose.structures import PoseDataSample
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmpose_sfda.datasets import CropDataset
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.models.adapters import adapter_for
 from mmpose_sfda.models.augment import RandomView, random_crop
-from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.models.precision import Precision, keep_last_layer_in_fp32
 
 
 def build_estimator(config: dict[str, Any]) -> TopdownPoseEstimator:
     """A top-down estimator, laid out for the tuned path."""
-    if config.get("type") != "TopdownPoseEstimator":
+    if str(config.get("type")).rpartition(".")[2] != "TopdownPoseEstimator":
         raise InputError(f"{config.get('type')} is not supported. Use a TopdownPoseEstimator.")
     estimator = MODELS.build(copy.deepcopy(config))
     keep_last_layer_in_fp32(estimator.head)
     return estimator.to(memory_format=torch.channels_last)
 
 
-def normalise(estimator: TopdownPoseEstimator, images: Tensor) -> Tensor:
-    """BGR images from 0 to 255, as the estimator's preprocessor would hand them on."""
-    stock = estimator.data_preprocessor
+def normalise(stock: nn.Module, images: Tensor) -> Tensor:
+    """BGR images from 0 to 255, as the data preprocessor `stock` would hand them on."""
     if getattr(stock, "_channel_conversion", False):
         images = images.flip(1)
     if getattr(stock, "_enable_normalize", False):
@@ -86,7 +85,7 @@ class EstimatorWrapper(BaseModel):
 
     def run(self, estimator: TopdownPoseEstimator, images: Tensor) -> Tensor:
         """The head's output for (B, 3, H, W) BGR images from 0 to 255."""
-        inputs = normalise(estimator, images)
+        inputs = normalise(estimator.data_preprocessor, images)
         with self.precision.on(images.device):
             output = estimator(inputs, None, mode="tensor")
         if isinstance(output, list | tuple):  # one output a stage

@@ -1,6 +1,7 @@
 """A keypoint layout: names, and the links that draw them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 _SIDES = {"left": ("right", [0, 200, 80]), "right": ("left", [255, 128, 0])}
@@ -27,7 +28,7 @@ class Layout:
             return list(dict.fromkeys(words))
 
         paths = [chain.split("-") for chain in both_sides(chains)]
-        links = dict.fromkeys(link for path in paths for link in zip(path, path[1:]))
+        links = dict.fromkeys(link for path in paths for link in pairwise(path))
         return cls(name, tuple(both_sides(keypoints)), tuple(links))
 
     def __post_init__(self) -> None:

@@ -15,10 +15,12 @@ def inline_metainfo(metainfo: dict[str, Any], config_folder: Path = Path()) -> d
     The file is sought as named, then beside the config, then among MMPose's own.
     """
     if "from_file" not in metainfo:
-        return metainfo
+        # MMPose relies on the order of these, and mmengine dumps them as 0, 1, 10, 11, ...
+        numbered = ("keypoint_info", "skeleton_info")
+        return {k: dict(sorted(v.items())) if k in numbered else v for k, v in metainfo.items()}
     named = Path(metainfo["from_file"])
     stock = Path(mmpose.__file__).parent / ".mim/configs/_base_/datasets"
     for path in (named, config_folder / named, config_folder / named.name, stock / named.name):
         if path.is_file():
-            return Config.fromfile(str(path)).dataset_info.to_dict()
+            return inline_metainfo(Config.fromfile(str(path)).dataset_info.to_dict())
     raise InputError(f"The keypoint layout {named} does not exist. Put it beside the config.")

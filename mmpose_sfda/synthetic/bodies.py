@@ -79,3 +79,17 @@ QUADRUPED = Body.of(
     Bone("*_back_knee", "*_back_elbow", (0, 0, -330), 58, (-15, 45)),
     Bone("*_back_hoof", "*_back_knee", (0, 0, -330), 38, (-50, 0)),
 )
+
+HUMAN = Body.of(
+    930,
+    Bone("neck", "mid_hip", (0, 0, 520), 135, (-5, 25), (-10, 10)),
+    Bone("head_bottom", "neck", (10, 0, 80), 50, (-10, 15)),
+    Bone("head_top", "head_bottom", (0, 0, 210), 90, (-10, 15)),
+    Bone("nose", "head_bottom", (115, 0, 90), 30),
+    Bone("*_shoulder", "neck", (0, 190, 0), 60),
+    Bone("*_elbow", "*_shoulder", (0, 0, -300), 55, (-70, 35), (5, 75)),
+    Bone("*_wrist", "*_elbow", (0, 0, -280), 45, (-100, 0)),
+    Bone("*_hip", "mid_hip", (0, 105, 0), 90),
+    Bone("*_knee", "*_hip", (0, 0, -440), 75, (-45, 20), (0, 20)),
+    Bone("*_ankle", "*_knee", (0, 0, -430), 58, (0, 50)),
+)

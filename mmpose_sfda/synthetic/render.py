@@ -10,6 +10,8 @@ from mmpose_sfda.synthetic.bodies import Body
 
 Color = tuple[float, float, float]
 _SUBPIXEL_BITS = 4
+# Bodies are lit from their left, so that a small model can tell the sides apart.
+_SHADE = dict(left=1.35, right=0.6)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ STUDIO = Look(sky=(225, 220, 215), ground=(185, 190, 195), coat=(70, 115, 165), 
 FIELD = Look(
     sky=(190, 160, 120), ground=(95, 160, 120), coat=(95, 100, 115), clutter=14, spots=0.4, noise=9
 )
+LOOKS = dict(studio=STUDIO, field=FIELD)
 
 
 def _near(color: Color, spread: float, rng: np.random.Generator) -> np.ndarray:
@@ -67,11 +70,10 @@ def draw_body(
     coat = _near(look.coat, 20, rng)
     joints = body.joints
     ends = np.array([[joints.index(bone.parent), i + 1] for i, bone in enumerate(body.bones)])
-    distance = depth[ends[:, 1]] - depth[0]
-    for index in np.argsort(-distance):
+    for index in np.argsort(-depth[ends[:, 1]]):
         bone, points = body.bones[index], xy[ends[index]]
         radius = bone.radius * pixels_per_mm
-        color = coat * np.clip(1 - distance[index] / 600, 0.65, 1.3)
+        color = coat * _SHADE.get(bone.joint.partition("_")[0], 1.0)
         if bone.joint.endswith("eye"):
             points, color = points[[1, 1]], coat / 5
         _capsule(image, points, radius, color)

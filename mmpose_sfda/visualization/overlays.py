@@ -9,6 +9,17 @@ import numpy as np
 _CAPTION_HEIGHT, _GAP = 26, 4
 
 
+def resized(image: np.ndarray, height: int) -> np.ndarray:
+    """A copy of `image` at `height`, in the same shape."""
+    return cv2.resize(image, (round(image.shape[1] * height / len(image)), height))
+
+
+def outline(image: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """A copy of `image` with an (x1, y1, x2, y2) box on it."""
+    corners = box.reshape(2, 2).round().astype(int).tolist()
+    return cv2.rectangle(image.copy(), *corners, (0, 255, 255), max(1, len(image) // 200))
+
+
 def overlay(
     image: np.ndarray,
     xy: np.ndarray,
@@ -21,7 +32,7 @@ def overlay(
     `metainfo` is a data set's parsed one, which has the links and colours.
     """
     zoom = height / len(image) if height else 1.0
-    image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+    image = resized(image, height or len(image))
     shown = np.isfinite(xy).all(axis=1) & (True if shown is None else shown)
     points = np.nan_to_num((xy + 0.5) * zoom - 0.5).clip(-1e5, 1e5).round().astype(int).tolist()
     for (start, end), rgb in zip(metainfo["skeleton_links"], metainfo["skeleton_link_colors"]):
@@ -36,9 +47,9 @@ def overlay(
 
 def sheet(rows: dict[str, Sequence[np.ndarray]]) -> np.ndarray:
     """Rows of images of one height, each row under its caption."""
-    width = max(sum(tile.shape[1] + _GAP for tile in tiles) for tiles in rows.values()) + _GAP
     strips = []
     for caption, tiles in rows.items():
+        width = max(sum(tile.shape[1] + _GAP for tile in tiles) + _GAP, 10 * len(caption))
         strip = np.full((_CAPTION_HEIGHT + len(tiles[0]) + _GAP, width, 3), 255, np.uint8)
         cv2.putText(strip, caption, (_GAP, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 0, 1, cv2.LINE_AA)
         left = _GAP
@@ -46,4 +57,15 @@ def sheet(rows: dict[str, Sequence[np.ndarray]]) -> np.ndarray:
             strip[_CAPTION_HEIGHT:-_GAP, left : left + tile.shape[1]] = tile
             left += tile.shape[1] + _GAP
         strips.append(strip)
-    return np.concatenate(strips)
+    return stack(strips)
+
+
+def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """Pictures one under another, on white."""
+    width = max(picture.shape[1] for picture in pictures)
+    return np.concatenate(
+        [
+            np.pad(p, [(0, 0), (0, width - p.shape[1]), (0, 0)], constant_values=255)
+            for p in pictures
+        ]
+    )

@@ -42,7 +42,10 @@ def test_an_mmengine_checkpoint_loads(tmp_path):
 @pytest.mark.usefixtures("_either_loader")
 @pytest.mark.parametrize("load", [load_checkpoint, CheckpointLoader.load_checkpoint])
 def test_code_in_a_checkpoint_is_refused(tmp_path, load):
-    for payload in (Call(os.mkdir, str(tmp_path / "ran")), Call(getattr, HistoryBuffer, "__init__")):
+    for payload in (
+        Call(os.mkdir, str(tmp_path / "ran")),
+        Call(getattr, HistoryBuffer, "__init__"),
+    ):
         torch.save(dict(state_dict=payload), tmp_path / "a.pth")
         with pytest.raises(InputError, match=r"a\.pth .* could run code"):
             load(str(tmp_path / "a.pth"))

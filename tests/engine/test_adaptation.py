@@ -17,7 +17,9 @@ def test_both_networks_start_as_the_source(tiny, tmp_path):
     equal = []
     runner = tiny.runner(tmp_path)
     networks = runner.model.teacher, runner.model.student
-    runner.register_hook(Watch(lambda *_: equal.append([same_weights(n, source) for n in networks])))
+    runner.register_hook(
+        Watch(lambda *_: equal.append([same_weights(n, source) for n in networks]))
+    )
     runner.train()
     assert equal[:2] == [[True, True], [False, False]]
     assert runner.optim_wrapper.optimizer.defaults["fused"] or torch.__version__ < "2.4"
@@ -29,7 +31,9 @@ def test_the_teacher_follows_the_student_and_the_rate_halves(tiny, tmp_path):
 
     def look(runner, batch):
         layers = runner.model.teacher.backbone.conv1, runner.model.student.backbone.conv1
-        seen.append([*(each.weight.detach().clone() for each in layers), runner.optim_wrapper.get_lr()])
+        seen.append(
+            [*(each.weight.detach().clone() for each in layers), runner.optim_wrapper.get_lr()]
+        )
 
     runner.register_hook(Watch(look))
     runner.train()
@@ -79,9 +83,13 @@ def test_each_round_changes_what_is_trained_on(tiny, tmp_path):
 @pytest.mark.parametrize("off", ["consistency", "mixup", "self_paced"])
 @pytest.mark.parametrize("how", [("", None), (".weight", 0)])
 def test_each_loss_can_be_switched_off(tiny, tmp_path, off, how):
-    runner = tiny.runner(tmp_path, {f"model.losses.{off}{how[0]}": how[1], "train_cfg.max_iters": 1})
+    runner = tiny.runner(
+        tmp_path, {f"model.losses.{off}{how[0]}": how[1], "train_cfg.max_iters": 1}
+    )
     runner.train()
-    logged = {key.removeprefix("train/loss_") for key in runner.message_hub.log_scalars if "loss_" in key}
+    logged = {
+        key.removeprefix("train/loss_") for key in runner.message_hub.log_scalars if "loss_" in key
+    }
     assert logged == {"consistency", "mixup", "self_paced"} - {off}
     assert (runner.message_hub.get_info("selection") is None) == (off == "self_paced")
 

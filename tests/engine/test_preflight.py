@@ -28,13 +28,28 @@ def refused(tiny, work_dir, options, message):
         ({"model.estimator.backbone.depth": 34}, "does not fit.*is missing"),
         ({"model.estimator.head.out_channels": 17}, "17 keypoints, but .* has 18"),
         ({"model.estimator.head.decoder.input_size": (32, 32)}, "crops to"),
-        ({"default_hooks.checkpoint.save_best": "PCK", "default_hooks.checkpoint.rule": "greater"}, "save_best"),
-        ({"custom_hooks": [dict(type="EarlyStoppingHook", monitor="PCK", rule="greater")]}, "labels"),
-        ({"default_hooks.mean_teacher": dict(_delete_=True, type="SyncBuffersHook")}, "MeanTeacherHook"),
+        (
+            {
+                "default_hooks.checkpoint.save_best": "PCK",
+                "default_hooks.checkpoint.rule": "greater",
+            },
+            "save_best",
+        ),
+        (
+            {"custom_hooks": [dict(type="EarlyStoppingHook", monitor="PCK", rule="greater")]},
+            "labels",
+        ),
+        (
+            {"default_hooks.mean_teacher": dict(_delete_=True, type="SyncBuffersHook")},
+            "MeanTeacherHook",
+        ),
         ({"default_hooks.mean_teacher.batch_norm": "eval"}, "'train' or 'frozen'"),
         ({"train_dataloader.sampler": dict(_delete_=True, type="StepSampler")}, "SelfPacedSampler"),
         ({"train_dataloader.batch_size": 1}, "at least 2"),
-        ({f"model.losses.{name}": None for name in ("consistency", "mixup", "self_paced")}, "is off"),
+        (
+            {f"model.losses.{name}": None for name in ("consistency", "mixup", "self_paced")},
+            "is off",
+        ),
         ({"data_root": "nowhere"}, r"nowhere.unlabelled\.json does not exist"),
         ({"train_dataset.type": "CocoDataset"}, "no instance.*CocoBoxDataset"),
     ],
@@ -74,4 +89,6 @@ def test_a_folder_that_holds_a_run(tiny, tmp_path):
     tiny.runner(tmp_path).train()
     before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
     refused(tiny, tmp_path, {"randomness.seed": 1}, "already holds a run")
-    assert all(before[tmp_path / n] == (tmp_path / n).read_bytes() for n in ("iter_6.pth", "run_config.py"))
+    assert all(
+        before[tmp_path / n] == (tmp_path / n).read_bytes() for n in ("iter_6.pth", "run_config.py")
+    )

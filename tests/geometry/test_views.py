@@ -14,7 +14,9 @@ WILD = RandomView(rotation=180, shear=30, scale=(0.6, 1.3), shift=0.05, flip=0.5
 def dots(count=16, size=(72, 96)):
     """Crops of larger images, in which colour channel k has a dot at keypoint k."""
     in_crop = torch.rand(count, 3, 2) * 16 - 8 + torch.tensor(size) / 2
-    matrix = affine.from_parts(torch.eye(2) * (0.5 + torch.rand(count, 1, 1)), -torch.rand(count, 2) * 50)
+    matrix = affine.from_parts(
+        torch.eye(2) * (0.5 + torch.rand(count, 1, 1)), -torch.rand(count, 2) * 50
+    )
     xy = affine.transform(affine.invert(matrix), in_crop)
     view = View(255 * gaussians.render(in_crop, size, 2.0), matrix, FLIP.expand(count, 3))
     return view, Keypoints(xy, torch.rand(count, 3), torch.ones(count, 3, dtype=torch.bool))
@@ -52,7 +54,9 @@ def test_keypoints_follow_the_pixels_and_a_mirror_swaps_sides(seed):
 def test_warp_agrees_with_opencv():
     image = cv2.GaussianBlur(np.random.default_rng(0).random((40, 30, 3), np.float32), (0, 0), 2)
     matrix = np.vstack([cv2.getRotationMatrix2D((12, 18), 25, 1.2), [0, 0, 1]]).astype(np.float32)
-    ours = affine.warp(torch.tensor(image).permute(2, 0, 1)[None], torch.tensor(matrix)[None], (36, 28))
+    ours = affine.warp(
+        torch.tensor(image).permute(2, 0, 1)[None], torch.tensor(matrix)[None], (36, 28)
+    )
     expected = cv2.warpAffine(image, matrix[:2], (36, 28))
     np.testing.assert_allclose(ours[0].permute(1, 2, 0), expected, atol=0.02)
 

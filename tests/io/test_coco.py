@@ -26,7 +26,9 @@ def test_boxes_are_read_and_clipped(tmp_path, encoding):
     assert read_boxes(path)[0].path == tmp_path / "é 1.jpg"
 
 
-@pytest.mark.parametrize("change", [dict(iscrowd=1), dict(bbox=[5, 5, 0, 9]), dict(bbox=[200, 0, 5, 5])])
+@pytest.mark.parametrize(
+    "change", [dict(iscrowd=1), dict(bbox=[5, 5, 0, 9]), dict(bbox=[200, 0, 5, 5])]
+)
 def test_crowds_and_empty_boxes_are_dropped(tmp_path, change):
     (tmp_path / "a.json").write_text(json.dumps(coco(**change)))
     assert read_boxes(tmp_path / "a.json") == []

@@ -59,7 +59,10 @@ def test_an_empty_heatmap_gives_no_keypoint(codec):
 
 @pytest.mark.parametrize(
     ("codec", "name"),
-    [(SimCCLabel((96, 128)), "SimCCLabel"), (UDPHeatmap(heatmap_type="combined", **SIZES), "combined")],
+    [
+        (SimCCLabel((96, 128)), "SimCCLabel"),
+        (UDPHeatmap(heatmap_type="combined", **SIZES), "combined"),
+    ],
 )
 def test_other_codecs_are_refused_by_name(codec, name):
     head = nn.Identity()

@@ -49,7 +49,9 @@ def test_eq_3_moving_average():
     update_teacher(teacher, student, momentum=0.9)
     assert teacher[0].tolist() == pytest.approx([1.2, 1.6])
     assert student[0].tolist() == [3, -2]
-    assert [scaled_momentum(n) for n in (5, 750, 7500, 75000)] == pytest.approx([0, 0.99, 0.999, 0.999])
+    assert [scaled_momentum(n) for n in (5, 750, 7500, 75000)] == pytest.approx(
+        [0, 0.99, 0.999, 0.999]
+    )
 
 
 @pytest.mark.parametrize(

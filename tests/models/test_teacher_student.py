@@ -26,7 +26,9 @@ def test_eq_10_weighs_and_adds_the_terms(tiny, tmp_path):
         model = tiny.runner(tmp_path, options).model
         model.load_state_dict(torch.load(tmp_path / "plain.pth"))
         torch.manual_seed(1)
-        return model.parse_losses(model.loss(**model.data_preprocessor(random_batch((64, 64), 18))))[1]
+        return model.parse_losses(
+            model.loss(**model.data_preprocessor(random_batch((64, 64), 18)))
+        )[1]
 
     torch.save(tiny.runner(tmp_path).model.teacher.state_dict(), tmp_path / "plain.pth")
     one = losses({"model.losses.consistency.quantile": 0})
@@ -68,7 +70,7 @@ def test_bf16_runs_the_network_but_not_its_last_layer(tiny, tmp_path):
     [
         "res50_8xb64-210e_coco-256x192.py",
         "hrnet-w32_udp-8xb64-210e_coco-256x192.py",
-        "cpm_8xb64-210e_coco-256x192.py",
+        "mobilenetv2_8xb64-210e_coco-256x192.py",
     ],
 )
 def test_stock_models_take_a_step(name, tmp_path):
@@ -77,14 +79,14 @@ def test_stock_models_take_a_step(name, tmp_path):
         tmp_path,
         {"model.estimator": STOCK + name, "log_level": "ERROR"},
     ).model
-    batch = model.data_preprocessor(random_batch((192, 256), 17))
+    batch = model.data_preprocessor(random_batch(model.adapter.input_size, 17))
     model.parse_losses(model.train().loss(**batch))[0].backward()
     gradient = next(model.student.backbone.parameters()).grad
     assert gradient.isfinite().all() and gradient.any()
     assert all(each.grad is None for each in model.teacher.parameters())
     images = batch["target"]["view"].images
     stock = model.teacher.data_preprocessor(dict(inputs=list(images), data_samples=[]))["inputs"]
-    torch.testing.assert_close(normalise(model.teacher, images.float()), stock)
+    torch.testing.assert_close(normalise(model.teacher.data_preprocessor, images.float()), stock)
 
 
 def test_other_kinds_of_model_are_refused():

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from runs import ROOT, Run, parse_options
-
 from mmpose_sfda.evaluation.tables import markdown_table
+
+from runs import ROOT, Run, parse_options
 
 # The row's name, its config, and its BatchNorm policy.
 RECIPES = {
@@ -35,7 +35,8 @@ def measure(args: argparse.Namespace, recipe: str | None, target: str) -> dict[s
     }
     folder = args.out / target / (recipe or "source")
     run = Run(ROOT / f"configs/benchmark/{config}.py", folder, options, threads=1)
-    return run.result(None if recipe else source)
+    checkpoint = run.train() if recipe else source
+    return dict(run.test(checkpoint), steps=checkpoint.stem.removeprefix("iter_"))
 
 
 def main() -> None:

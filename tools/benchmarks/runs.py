@@ -1,62 +1,65 @@
 """Runs of `tools/train.py` and `tools/test.py` that are done once and then looked up."""
 
+import argparse
 import json
 import os
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mmpose_sfda.io.files import read_json, write_json
+from mmpose_sfda.io.files import atomic, read_json, write_json
+from mmpose_sfda.io.weights import last_checkpoint
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
 @dataclass
 class Run:
-    """One config, trained in `folder` and then tested."""
+    """One config with its `--cfg-options`, in its own folder."""
 
     config: Path
     folder: Path
     options: dict[str, Any] = field(default_factory=dict)
     threads: int | None = None
 
-    def result(self, checkpoint: Path | None = None) -> dict[str, Any]:
-        """The test metrics, with `steps` and `seconds`. With `checkpoint`, nothing is trained."""
-        record = self.folder / "result.json"
+    def train(self) -> Path:
+        """The last checkpoint. A run that was cut short goes on from where it stopped."""
         self._claim_folder()
-        if not record.exists():
-            start = time.perf_counter()
-            if checkpoint is None:
-                self._script("train", "--resume", "--no-validate")
-            seconds = time.perf_counter() - start
-            metrics = self.folder / "metrics.json"
-            self._script("test", str(checkpoint or self.checkpoint), "--out", str(metrics))
-            steps = 0 if checkpoint else int(self.checkpoint.stem.rpartition("_")[2])
-            write_json(record, dict(read_json(metrics), steps=steps, seconds=seconds))
-        return read_json(record)
+        if not (self.folder / "finished").exists():
+            resume = ["--resume"] if last_checkpoint(self.folder) else []
+            self._script("train", "--no-validate", *resume)
+            (self.folder / "finished").touch()
+        return last_checkpoint(self.folder) or sys.exit(f"error: {self.folder} has no checkpoint.")
 
-    @property
-    def checkpoint(self) -> Path:
-        """The last one that training wrote."""
-        return self.folder / Path((self.folder / "last_checkpoint").read_text()).name
+    def test(self, checkpoint: Path) -> dict[str, float]:
+        """The metrics of `checkpoint`."""
+        self._claim_folder()
+        record = self.folder / "metrics.json"
+        if not record.exists():
+            with atomic(record) as scratch:
+                self._script("test", str(checkpoint), "--out", str(scratch))
+        return read_json(record)
 
     def _claim_folder(self) -> None:
         path = self.folder / "options.json"
         wanted = json.loads(json.dumps([self.config.name, self.options], default=str))
-        if path.exists() and read_json(path) != wanted:
+        has_results = last_checkpoint(self.folder) or (self.folder / "metrics.json").exists()
+        if has_results and not (path.exists() and read_json(path) == wanted):
             sys.exit(f"error: {self.folder} holds a run with other options. Choose another --out.")
         write_json(path, wanted)
 
     def _script(self, name: str, *arguments: str) -> None:
+        options = dict(self.options)
+        if name == "test" or "--resume" in arguments:
+            options.pop("load_from", None)  # it would take the checkpoint's place
         command = [sys.executable, str(ROOT / "tools" / f"{name}.py"), str(self.config), *arguments]
         command += ["--work-dir", str(self.folder)]
-        if self.options:
-            command += ["--cfg-options", *(f"{key}={value}" for key, value in self.options.items())]
+        if options:
+            command += ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
         threads = {"OMP_NUM_THREADS": str(self.threads)} if self.threads else {}
         log = self.folder / f"{name}.log"
         print(f"{name}: {log}", file=sys.stderr, flush=True)
@@ -67,12 +70,20 @@ class Run:
             sys.exit(text[text.rfind("\nerror: ") + 1 :][-3000:])
 
 
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """The options of every tool that makes runs."""
+    parser.add_argument("--out", type=Path, help="where the runs go (default: under work_dirs/)")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE")
+
+
 def parse_options(pairs: Sequence[str]) -> dict[str, str]:
     """`KEY=VALUE` arguments, to be handed on as they are."""
-    return dict(pair.partition("=")[::2] for pair in pairs)
+    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
 def mean_and_spread(values: Sequence[float]) -> str:
     """The mean, and the standard deviation if there are several values."""
-    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.1f}{spread}"
+    mean = statistics.fmean(values)
+    squares = sum((value - mean) ** 2 for value in values)
+    return f"{mean:.1f}" + (f" ± {(squares / (len(values) - 1)) ** 0.5:.1f}" if values[1:] else "")

@@ -3,8 +3,6 @@ _base_ = ["../runtime.py"]
 
 model = dict(
     type="TeacherStudent",
-    estimator=None,
-    source_checkpoint=None,
     losses=dict(
         consistency=dict(type="ConsistencyLoss", weight=1.0, quantile=0.5),
         mixup=dict(type="SelfMixupLoss", weight=1.0, alpha=0.75),

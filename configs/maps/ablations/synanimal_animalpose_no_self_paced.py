@@ -1,0 +1,4 @@
+# Table V: consistency and mixup.
+_base_ = ["../synanimal_animalpose.py"]
+
+model = dict(losses=dict(self_paced=None))

@@ -1,0 +1,4 @@
+# Variant (c): one discriminator and TransPar.
+_base_ = ["../panoptic_campus.py"]
+
+model = dict(domain_loss=dict(num_discriminators=1))

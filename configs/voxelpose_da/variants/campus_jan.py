@@ -1,0 +1,5 @@
+# Table 4: JAN in the discriminator's place. The weight is ours, and not tuned.
+_base_ = ["../panoptic_campus.py"]
+
+model = dict(domain_loss=dict(_delete_=True, type="JANLoss", weight=0.1))
+optim_wrapper = dict(transferable_ratio=1.0)

@@ -1,0 +1,123 @@
+"""Calibrated cameras, in OpenCV's convention. The world is in millimetres, with z up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_NEAREST_DEPTH = 1e-3
+
+
+class Camera(NamedTuple):
+    """One camera, or any batch of them: every field has the same leading dimensions."""
+
+    rotation: Tensor  # (..., 3, 3), with x_camera = rotation @ x_world + translation
+    translation: Tensor  # (..., 3)
+    focal: Tensor  # (..., 2) pixels
+    principal: Tensor  # (..., 2) pixels
+    distortion: Tensor  # (..., 5) k1, k2, p1, p2, k3
+    size: Tensor  # (..., 2) the image's width and height
+
+    @classmethod
+    def of(
+        cls, matrix: Any, rotation: Any, translation: Any, size: Any, distortion: Any = (0,) * 5
+    ) -> "Camera":
+        """One camera from OpenCV's arrays, checked."""
+        matrix = np.reshape(matrix, (3, 3)).astype(float)
+        values = rotation, translation, matrix.diagonal()[:2], matrix[:2, 2], distortion, size
+        shapes = (3, 3), 3, 2, 2, 5, 2
+        camera = cls(
+            *(torch.tensor(np.array(v, float).reshape(s)).float() for v, s in zip(values, shapes))
+        )
+        if not all(field.isfinite().all() for field in camera):
+            raise ValueError("a camera's numbers must be finite")
+        turn = camera.rotation
+        if not torch.allclose(turn @ turn.T, torch.eye(3), atol=1e-2) or turn.det() < 0:
+            raise ValueError(f"{turn.tolist()} is not a rotation")
+        if (camera.focal <= 0).any() or (camera.size <= 0).any():
+            raise ValueError(f"focal {camera.focal.tolist()} and size {size} must be positive")
+        return camera
+
+    @classmethod
+    def stack(cls, cameras: Sequence["Camera"]) -> "Camera":
+        """A batch, along a new first dimension."""
+        return cls(*map(torch.stack, zip(*cameras)))
+
+    def take(self, index: Any) -> "Camera":
+        """Index the leading dimensions."""
+        return Camera(*(field[index] for field in self))
+
+    def to(self, *target: Any) -> "Camera":
+        """On another device, or in another type."""
+        return Camera(*(field.to(*target) for field in self))
+
+    @property
+    def position(self) -> Tensor:
+        """(..., 3) in the world."""
+        return -(self.translation[..., None, :] @ self.rotation)[..., 0, :]
+
+    def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The (..., N, 2) pixels of (..., N, 3) points, and (..., N) whether the image shows them.
+
+        A point behind the camera is never shown, and its pixel means nothing.
+        """
+        x, y, depth = (self.rotation @ points.mT + self.translation[..., None]).unbind(-2)
+        in_front = depth > _NEAREST_DEPTH
+        depth = torch.where(in_front, depth, torch.inf)
+        x, y = x / depth, y / depth
+        k1, k2, p1, p2, k3 = self.distortion[..., None].unbind(-2)
+        r2 = (x * x + y * y).clamp(max=1e6)  # so that r2 ** 3 stays finite
+        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * p1 * y + 2 * p2 * x
+        u = (x * gain + p2 * r2) * self.focal[..., :1] + self.principal[..., :1]
+        v = (y * gain + p1 * r2) * self.focal[..., 1:] + self.principal[..., 1:]
+        shown = in_front & (u >= 0) & (v >= 0) & (u < self.size[..., :1]) & (v < self.size[..., 1:])
+        return torch.stack([u, v], dim=-1), shown
+
+
+def letterbox(size: Tensor, new_size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """The (..., 1) scale and (..., 2) offset that centre images of `size` in `new_size`."""
+    new = size.new_tensor(new_size)
+    scale = (new / size).amin(dim=-1, keepdim=True)
+    return scale, (new - size * scale) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """Two or more named cameras that see one scene. Their images may differ in size.
+
+    A rig never changes, and equals any other of the same calibration.
+    """
+
+    names: tuple[str, ...]
+    cameras: Camera  # (V, ...)
+
+    @classmethod
+    def of(cls, cameras: Mapping[str, Camera]) -> "Rig":
+        """From single cameras by name."""
+        if len(cameras) < 2:
+            raise ValueError(f"a rig needs at least 2 cameras, not {len(cameras)}")
+        return cls(tuple(cameras), Camera.stack(list(cameras.values())))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """(..., N, 3) points in every view: (..., V, N, 2) pixels, and whether each is shown."""
+        return self.cameras.to(points).project(points[..., None, :, :])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rig) and self._numbers == other._numbers
+
+    def __hash__(self) -> int:
+        return hash(self._numbers)
+
+    def __deepcopy__(self, memo: Any) -> "Rig":
+        return self
+
+    @cached_property
+    def _numbers(self) -> tuple[float, ...]:
+        return tuple(torch.cat([field.flatten() for field in self.cameras]).tolist())

@@ -1,0 +1,34 @@
+"""The human layouts of the 3D data sets."""
+
+from mmpose_sfda.errors import check_choice
+from mmpose_sfda.skeletons.layout import Layout
+
+_LIMBS = "*_shoulder-*_elbow-*_wrist *_hip-*_knee-*_ankle"
+
+COCO17 = Layout.of(
+    "coco17",
+    "nose *_eye *_ear *_shoulder *_elbow *_wrist *_hip *_knee *_ankle",
+    f"nose-*_eye-*_ear left_shoulder-right_shoulder left_hip-right_hip *_shoulder-*_hip {_LIMBS}",
+)
+PANOPTIC15 = Layout.of(
+    "panoptic15",
+    "neck nose mid_hip left_shoulder left_elbow left_wrist left_hip left_knee left_ankle "
+    "right_shoulder right_elbow right_wrist right_hip right_knee right_ankle",
+    f"nose-neck-mid_hip-*_hip neck-*_shoulder {_LIMBS}",
+)
+# Campus and Shelf. Their `head_bottom` lies above other layouts' `neck`.
+SHELF14 = Layout.of(
+    "shelf14",
+    "right_ankle right_knee right_hip left_hip left_knee left_ankle right_wrist right_elbow "
+    "right_shoulder left_shoulder left_elbow left_wrist head_bottom head_top",
+    f"head_top-head_bottom-*_shoulder-*_hip left_hip-right_hip {_LIMBS}",
+)
+
+
+def layout_named(layout: str | dict[str, str]) -> Layout:
+    """One of the layouts here by its name, or any other by the arguments of `Layout.of`."""
+    if not isinstance(layout, str):
+        return Layout.of(**layout)
+    known = {each.name: each for each in (COCO17, PANOPTIC15, SHELF14)}
+    check_choice("layout", layout, known)
+    return known[layout]

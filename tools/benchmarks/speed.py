@@ -1,0 +1,133 @@
+"""Times a MAPS training step or VoxelPose's inference, beside a peer. Use an idle machine."""
+
+import argparse
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from mmengine.structures import BaseDataElement
+
+from mmpose_sfda.datasets.multiview import ShelfDataset
+from mmpose_sfda.engine.allocator import reuse_freed_memory
+from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.geometry.voxels import Grid
+from mmpose_sfda.io.calibration import read_voxelpose_rig
+from mmpose_sfda.io.source_config import read_config
+from mmpose_sfda.models.voxelpose.scene import Scene
+from mmpose_sfda.synthetic.bodies import HUMAN
+from mmpose_sfda.synthetic.scenes import crowd
+
+from runs import ROOT
+
+
+class _Clock(Hook):
+    """Notes when each step ends, so that a step's time includes its data and every hook."""
+
+    priority = "LOWEST"
+
+    def __init__(self) -> None:
+        self.ends: list[float] = []
+
+    def after_train_iter(self, runner: Runner, **_: Any) -> None:
+        self.ends.append(time.perf_counter())
+
+
+def _runner(config: str, folder: str, options: dict[str, Any]) -> Runner:
+    settings = read_config(ROOT / "configs" / config)
+    settings.merge_from_dict({"work_dir": folder, "log_level": "ERROR", **options})
+    return Runner.from_cfg(settings)
+
+
+def maps_step(args: argparse.Namespace, folder: str) -> list[float]:
+    """The paper's setting on LSP, from random weights. No image is served from the cache."""
+    options = {
+        "data_root": str(args.data),
+        "model.precision": args.precision,
+        "train_cfg.max_iters": args.repeats + 1,
+        "train_dataloader.batch_size": args.batch_size,
+        "train_dataloader.num_workers": 0,
+        "train_dataloader.dataset.cache_mb": 0,
+        "train_dataloader.sampler.rounds": 1,
+        "train_dataset.indices": 2 * args.batch_size,  # keeps the selection round short
+        "default_hooks.checkpoint": None,
+        "load_from": f"{folder}/random.pth",
+        **dict.fromkeys(["val_cfg", "val_dataloader", "val_evaluator"]),
+    }
+    runner = _runner("maps/surreal_lsp.py", folder, options)
+    torch.save(runner.model.teacher.state_dict(), options["load_from"])
+    runner.register_hook(clock := _Clock())
+    runner.train()
+    return np.diff(clock.ends).tolist()
+
+
+def voxelpose_frame(args: argparse.Namespace, folder: str) -> list[float]:
+    """Five Shelf views of four people, from heatmaps to 3D joints, with random weights."""
+    options = {
+        "model.precision": args.precision,
+        "model.proposal_net.max_people": 4,
+        "model.proposal_net.threshold": -np.inf,
+    }
+    model = _runner("voxelpose_da/shelf_detections.py", folder, options).model.eval()
+    reuse_freed_memory()  # as the test loop does
+    rig = read_voxelpose_rig(args.data / "shelf/calibration_shelf.json", ShelfDataset.IMAGE_SIZE)
+    room, size = Grid(**ShelfDataset.ROOM), ShelfDataset.INPUT_SIZE
+    samples = [BaseDataElement(metainfo=dict(rig=rig, room=room, input_size=size))]
+    device = model.data_preprocessor.device
+    present = torch.ones(1, 5, dtype=torch.bool, device=device)
+    poses = torch.tensor(crowd(HUMAN, 4, 1200, np.random.default_rng(0))[None, :, :17]).float()
+    scene = Scene(samples, present, (200, 152))
+    heatmaps = scene.draw(scene.observe(poses.to(device)), model.sigma)
+    times = []
+    for _ in range(args.repeats + 1):
+        start = time.perf_counter()
+        model.find_people(Scene(samples, present, (200, 152)), heatmaps)
+        times.append(time.perf_counter() - start)
+    return times[1:]
+
+
+WORK = dict(maps=maps_step, voxelpose=voxelpose_frame)
+
+
+def _seconds(command: list[str]) -> float:
+    print(shlex.join(command), file=sys.stderr, flush=True)
+    return float(subprocess.check_output(command, text=True).split()[-1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", choices=WORK)
+    parser.add_argument("data", type=Path, help="holds lsp/ and shelf/calibration_shelf.json")
+    parser.add_argument(
+        "--peer", action="append", default=[], help="a command that prints its seconds last"
+    )
+    parser.add_argument("--repeats", type=int, default=3, help="after one to warm up")
+    parser.add_argument("--batch-size", type=int, default=32, help="of the MAPS step")
+    parser.add_argument("--precision", choices=["auto", "fp32"], help="time only ours, at this")
+    args = parser.parse_args()
+    if args.precision:
+        with tempfile.TemporaryDirectory() as folder:
+            print(statistics.median(WORK[args.work](args, folder)))
+        return
+    peers = {f"peer {n}": _seconds(shlex.split(each)) for n, each in enumerate(args.peer, 1)}
+    ours = {
+        f"ours, {p}": _seconds([sys.executable, *sys.argv, "--precision", p])
+        for p in ("auto", "fp32")
+    }
+    rows = [
+        [name, f"{seconds:.2f}", *(f"{peer / seconds:.2f}x" for peer in peers.values())]
+        for name, seconds in (peers | ours).items()
+    ]
+    print(markdown_table([args.work, "Seconds", *(f"Speed over {name}" for name in peers)], rows))
+
+
+if __name__ == "__main__":
+    main()
