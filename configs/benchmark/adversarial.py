@@ -54,7 +54,7 @@ test_evaluator = dict(_delete_=True, type="GroupPCK")
 test_cfg = dict(type="ReportTestLoop")
 val_cfg = val_dataloader = val_evaluator = None
 
-train_cfg = dict(_delete_=True, type="SeededTrainLoop", max_iters=200)
+train_cfg = dict(_delete_=True, type="SeededTrainLoop", max_iters=150)
 optim_wrapper = dict(
     constructor="FusedOptimWrapperConstructor",
     optimizer=dict(type="AdamW", lr=1e-4, weight_decay=0.01),

@@ -40,5 +40,5 @@ train_dataloader = dict(
 val_dataloader = test_dataloader = dict(
     batch_size=8, num_workers=0, dataset=dict(field, length=200, seed=2)
 )
-train_cfg = dict(max_iters=2000, val_interval=500)
+train_cfg = dict(max_iters=2000, val_interval=1000)
 param_scheduler = dict(type="RelativeStepLR", shares=[0.8], gamma=0.1, by_epoch=False)

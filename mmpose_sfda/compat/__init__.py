@@ -1,6 +1,6 @@
 """The only place that patches other packages. Each patch acts only where it is needed."""
 
-from mmpose_sfda.compat import binaries, checkpoints, formatting, processes
+from mmpose_sfda.compat import binaries, checkpoints, drawing, formatting, processes
 
 
 def apply() -> None:
@@ -11,3 +11,4 @@ def apply() -> None:
     processes.allow_ddp_on_cpu()
     checkpoints.load_safely_in_mmengine()
     formatting.format_each_config_once()
+    drawing.allow_drawing_keypoints()

@@ -16,6 +16,7 @@ _REBUILDERS = {
 PLAIN_DATA: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
     "collections.defaultdict": collections.defaultdict,
+    "builtins.bytes": lambda: b"",  # protocol 2 pickles an empty array's data so
     "builtins.list": list,
     "builtins.dict": dict,
     "_codecs.encode": codecs.encode,

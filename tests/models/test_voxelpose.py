@@ -123,6 +123,17 @@ def test_every_parameter_takes_part_in_a_step(people):
     assert all(each.grad is not None and each.grad.isfinite().all() for each in model.parameters())
 
 
+@pytest.mark.parametrize("bins", [4, 8, 12, 16])
+def test_bf16_gradients_follow_fp32_at_any_size(bins):
+    volume, gradients = torch.rand(2, 15, bins, 8, 8), []
+    for precision in ("fp32", "bf16"):
+        torch.manual_seed(1)
+        net = VoxelPoseDA(pose_net=dict(channels=16), precision=precision).pose_net
+        net.run(volume).square().mean().backward()
+        gradients.append(torch.cat([p.grad.flatten() for p in net.parameters() if p.dim() > 1]))
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.9
+
+
 def test_a_proposal_takes_the_nearest_root_within_500_mm():
     roots = torch.tensor([[[0.0, 0, 0], [torch.nan] * 3, [600, 0, 0]]])
     centres = torch.tensor([[[200.0, 0, 0], [1090, 0, 0], [1110, 0, 0]]])

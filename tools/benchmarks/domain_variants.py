@@ -45,7 +45,13 @@ def rendered(args: argparse.Namespace) -> Task:
     on_source = {f"test_dataloader.dataset.rig.{key}": value for key, value in rig.items()}
     on_source["test_dataloader.dataset.look"] = "studio"  # type: ignore[assignment]
     source = Run(config, args.out / "source", {**VARIANTS["baseline"], "randomness.seed": 100})
-    return Task(config, {"train_cfg.max_iters": 600}, on_source, ["PCP3D", "MPJPE"], source.train)
+    return Task(
+        config,
+        {"train_cfg.max_iters": 600, "train_cfg.val_begin": 10**6},
+        on_source,
+        ["PCP3D", "MPJPE"],
+        source.train,
+    )
 
 
 def real(args: argparse.Namespace) -> Task:

@@ -31,7 +31,7 @@ class Run:
         self._claim_folder()
         if not (self.folder / "finished").exists():
             resume = ["--resume"] if last_checkpoint(self.folder) else []
-            self._script("train", "--no-validate", *resume)
+            self._script("train", *resume)
             (self.folder / "finished").touch()
         return last_checkpoint(self.folder) or sys.exit(f"error: {self.folder} has no checkpoint.")
 

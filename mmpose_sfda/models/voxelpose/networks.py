@@ -25,7 +25,10 @@ class _VolumeNet(nn.Module):
         self.v2v.init_weights()
 
     def run(self, volumes: Tensor) -> Tensor:
-        with self.precision.on(volumes.device):
+        # oneDNN's bf16 gradient of a 3D convolution is garbage where the kernel is deeper than
+        # the volume (torch 2.14), and V2VNet quarters the depth.
+        precision = self.precision if volumes.shape[2] >= 12 else Precision("fp32")
+        with precision.on(volumes.device):
             return self.v2v(volumes.contiguous(memory_format=torch.channels_last_3d))[0].float()
 
 
