@@ -63,9 +63,7 @@ def small(root, name="panoptic_campus"):
 
 @pytest.mark.parametrize("name", ["panoptic_campus", "panoptic_shelf"])
 def test_train_and_test_through_the_scripts(name, layouts, tmp_path):
-    data = tmp_path / "data"  # --cfg-options drops the spaces in a value
-    data.symlink_to(layouts.root)
-    options = ["--work-dir", tmp_path, *cfg_options(small(data))]
+    options = ["--work-dir", tmp_path, *cfg_options(small(layouts.root))]
     python("tools/train.py", CONFIGS / f"{name}.py", *options)
     flags = ["--out", tmp_path / "out.json", "--show-dir", tmp_path / "shown"]
     python("tools/test.py", CONFIGS / f"{name}.py", tmp_path / "iter_2.pth", *flags, *options)

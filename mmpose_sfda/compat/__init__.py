@@ -1,6 +1,6 @@
 """The only place that patches other packages. Each patch acts only where it is needed."""
 
-from mmpose_sfda.compat import binaries, checkpoints, drawing, formatting, processes
+from mmpose_sfda.compat import binaries, checkpoints, configs, drawing, processes
 
 
 def apply() -> None:
@@ -10,5 +10,6 @@ def apply() -> None:
         processes.import_first_in_children(apply)
     processes.allow_ddp_on_cpu()
     checkpoints.load_safely_in_mmengine()
-    formatting.format_each_config_once()
+    configs.format_each_config_once()
+    configs.keep_spaces_in_options()
     drawing.allow_drawing_keypoints()

@@ -50,7 +50,7 @@ def steps_for(minutes: float, runner: Runner, loader: DataLoader) -> int:
     seconds = 60 * minutes
     if model.is_self_paced:
         one_pass = _seconds(lambda: model.difficulty(batch["view"], batch["keypoints"]), 3)
-        rounds = len(loader.sampler.shares)  # type: ignore[union-attr]
+        rounds = len(loader.sampler.shares)  # type: ignore[attr-defined]
         seconds -= 2 * one_pass * rounds * len(dataset) / (size * runner.world_size)
     hook = next(hook for hook in runner.hooks if isinstance(hook, MeanTeacherHook))
     hook.set_modes(model.train())

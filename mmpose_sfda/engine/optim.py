@@ -28,7 +28,7 @@ class FusedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
         if "fused" in inspect.signature(optimizer.__init__).parameters and (  # type: ignore[misc]
             device == "cuda" or (device == "cpu" and recent)
         ):
-            self.optimizer_cfg = {"fused": True, **self.optimizer_cfg}
+            self.optimizer_cfg.setdefault("fused", True)
         return super().__call__(model)
 
 

@@ -27,7 +27,7 @@ def all_that_is_missing(runner: Runner, model: nn.Module) -> Iterator[None]:
         config = shlex.quote(runner.cfg.filename or "CONFIG")
         command = f"python tools/browse.py {config} --cfg-options data_root=DIR"
         problems.append(f"{error}\nTo check the data before a run: {command}")
-    if isinstance(model, TeacherStudent) and not (runner._resume or runner._load_from):
+    if isinstance(model, TeacherStudent) and not runner._load_from:
         try:
             model.find_source()
         except InputError as error:

@@ -19,6 +19,7 @@ from mmpose_sfda.engine.budget import steps_for
 from mmpose_sfda.engine.run_config import resolved_loader, write_run_config
 from mmpose_sfda.engine.selection import pseudo_labels, select
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.weights import last_checkpoint
 from mmpose_sfda.models import TeacherStudent
 
 _STEP, _ROUND = range(2)
@@ -47,6 +48,10 @@ class SeededTrainLoop(IterBasedTrainLoop):
         **options: Any,
     ) -> None:
         preflight.check_work_dir(runner)
+        if runner._resume and not runner._load_from:
+            # mmengine would follow a copied folder's pointer back to the original.
+            last = last_checkpoint(Path(runner.work_dir))
+            runner._load_from = last and str(last)
         self.model = getattr(runner.model, "module", runner.model)
         with preflight.all_that_is_missing(runner, self.model):
             loader = runner.build_dataloader(

@@ -42,8 +42,8 @@ def read_voxelpose_rig(
 
 def read_panoptic_rig(path: Path, views: Sequence[str] | None = None) -> Rig:
     """The HD cameras of a Panoptic sequence, which have names such as `00_03`."""
-    with parsing(path, "`cameras`, each with name, type, resolution, K, distCoef, R and t"):
-        entries = {c["name"]: c for c in read_json(path)["cameras"] if c["type"] == "hd"}
+    with parsing(path, "`cameras`, each with name, resolution, K, distCoef, R and t"):
+        entries = {c["name"]: c for c in read_json(path)["cameras"] if c["name"].startswith("00_")}
         return Rig.of(
             {
                 name: Camera.of(

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from typing import Any
 
 from mmcv.cnn import ConvModule
 from mmpose.models.backbones.resnet import BasicBlock, Bottleneck, ResNet
@@ -12,7 +13,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 
 
-def _neighbours(module: nn.Module) -> Iterator[tuple[str, str]]:
+def _neighbours(module: Any) -> Iterator[tuple[str, str]]:
     """Names of children of which the second is known to take the first one's output alone."""
     if type(module).forward is nn.Sequential.forward:
         yield from zip(module._modules, list(module._modules)[1:])

@@ -8,7 +8,7 @@ from mmengine.model import BaseModel
 from mmpose.models import TopdownPoseEstimator
 from mmpose.registry import MODELS
 from mmpose.structures import PoseDataSample
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmpose_sfda.datasets import CropDataset
 from mmpose_sfda.errors import InputError
@@ -27,7 +27,7 @@ def build_estimator(config: dict[str, Any]) -> TopdownPoseEstimator:
     return estimator.to(memory_format=torch.channels_last)
 
 
-def normalise(stock: nn.Module, images: Tensor) -> Tensor:
+def normalise(stock: Any, images: Tensor) -> Tensor:
     """BGR images from 0 to 255, as the data preprocessor `stock` would hand them on."""
     if getattr(stock, "_channel_conversion", False):
         images = images.flip(1)

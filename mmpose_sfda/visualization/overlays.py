@@ -1,6 +1,6 @@
 """Skeletons drawn on BGR images, and sheets of such images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -45,7 +45,7 @@ def overlay(
     return image
 
 
-def sheet(rows: dict[str, Sequence[np.ndarray]]) -> np.ndarray:
+def sheet(rows: Mapping[str, Sequence[np.ndarray]]) -> np.ndarray:
     """Rows of images of one height, each row under its caption."""
     strips = []
     for caption, tiles in rows.items():

@@ -152,6 +152,16 @@ def test_a_resume_in_mid_round_gives_the_same_weights(tiny, tmp_path):
     assert steps == [4, 5, 6, 7, 8]
 
 
+def test_a_moved_folder_resumes(tiny, tmp_path):
+    tiny.runner(tmp_path / "a").train()
+    (tmp_path / "a").rename(tmp_path / "b")
+    runner = tiny.runner(tmp_path / "b", {"resume": True, "train_cfg.max_iters": 8})
+    steps = []
+    runner.register_hook(Watch(lambda runner, _: steps.append(runner.iter)))
+    runner.train()
+    assert steps == [6, 7]
+
+
 def test_the_run_config_repeats_a_run_given_in_minutes(tiny, tmp_path):
     first = tiny.runner(tmp_path / "a", {"train_cfg.minutes": 0.02, "randomness.seed": None})
     first.train()

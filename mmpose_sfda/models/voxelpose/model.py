@@ -171,7 +171,7 @@ class VoxelPoseDA(BaseModel):
             )
         ]
 
-    def deployed(self) -> nn.Module:
+    def deployed(self) -> Any:
         """The networks with BatchNorm folded. They are folded anew after training or loading."""
         device = next(self.parameters()).device
         if device not in self._folded:

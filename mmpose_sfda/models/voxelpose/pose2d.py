@@ -24,7 +24,7 @@ def _own_part(padded: Tensor, images: Tensor, common: Sequence[int]) -> Tensor:
     return padded[..., :height, :width]
 
 
-def see(networks: nn.Module, groups: Sequence[Tensor]) -> list[Domain]:
+def see(networks: Any, groups: Sequence[Tensor]) -> list[Domain]:
     """Features and heatmaps for groups of normalised (N, 3, H, W) images of different sizes.
 
     The groups are padded into one batch. In batches of their own, BatchNorm would treat each

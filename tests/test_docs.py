@@ -1,0 +1,45 @@
+import re
+
+import pytest
+from mmengine import Config
+from mmengine.registry import FUNCTIONS
+from mmpose import registry
+
+from tests.tiny import ROOT, SMALL, runner_for
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    text = page.read_text()
+    named = [ROOT / path for path in re.findall(r"\b(?:configs|tools)/[\w/]+\.py", text)]
+    linked = [page.parent / path for path in re.findall(r"\]\((?!http)([^)#]+)", text)]
+    assert [path for path in named + linked if not path.exists()] == []
+
+
+def test_the_reference_names_registered_components():
+    table = (ROOT / "docs/components.md").read_text().partition("## Reference")[2]
+    cells = re.findall(r"^\| (`[A-Z].*?) \|", table, re.MULTILINE)
+    names = re.findall(r"`(\w+)`", " ".join(cells))
+    registries = [FUNCTIONS, *(getattr(registry, name) for name in dir(registry) if name.isupper())]
+    assert len(names) > 25
+    assert [
+        name for name in names if not any(name in each.module_dict for each in registries)
+    ] == []
+
+
+def test_the_recipe_example_adapts_and_reports(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    (tmp_path / "my_footage").symlink_to(tiny.root / "target")
+    (tmp_path / "my_model.pth").symlink_to(tiny.checkpoint)
+    source = Config.fromfile(tiny.root / "run/run_config.py")
+    source.model = source.model.estimator
+    source.dump("my_config.py")
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/adapt.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "example.py").write_text(example.replace("minutes=10", "minutes=0.01"))
+    options = {key: value for key, value in SMALL.items() if not key.startswith("model.")}
+    runner = runner_for(tmp_path / "example.py", "run", options)
+    runner.train()
+    assert runner.message_hub.get_scalar("val/teacher/PCK").current() > 0
