@@ -19,12 +19,21 @@ RIVALS = {
 def requirements(site_packages: str) -> list[str]:
     """The lines of requirements.txt that have no rival in `site_packages`."""
     installed = {
-        (found.metadata["Name"] or "").lower().replace("_", "-")
+        (found.metadata["Name"] or "").lower().replace("_", "-"): found.version
         for found in distributions(path=[site_packages])
     }
+
+    def has_rival(line: str) -> bool:
+        name = re.split("[<>=]", line)[0]
+        # The pinned version itself is no rival: a wheel built beside it must keep the pin.
+        return any(
+            rival in installed and line != f"{rival}=={installed[rival]}"
+            for rival in RIVALS.get(name, ())
+        )
+
     text = Path(__file__).with_name("requirements.txt").read_text()
     lines = [line.partition("#")[0].strip() for line in text.splitlines()]
-    return [line for line in lines if not RIVALS.get(re.split("[<>=]", line)[0], set()) & installed]
+    return [line for line in lines if not has_rival(line)]
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from mmpose_sfda.apis.running import new_folder
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.run_config import resolve, write_config
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.source_config import dataset_metainfo, innermost, read_config
+from mmpose_sfda.io.source_config import custom_imports, dataset_metainfo, innermost, read_config
 from mmpose_sfda.io.weights import estimator_weights, load_strictly, save_checkpoint
 
 
@@ -64,8 +64,9 @@ def _plain_config(run: Config, name: str | Path) -> Config:
             name="visualizer",
         ),
     )
-    imports = run.get("custom_imports", {}).get("imports", [])
-    if others := [name for name in imports if name.partition(".")[0] != "mmpose_sfda"]:
+    if others := [
+        name for name in custom_imports(values) if name.partition(".")[0] != "mmpose_sfda"
+    ]:
         config["custom_imports"] = dict(imports=others)
     return Config(config)
 

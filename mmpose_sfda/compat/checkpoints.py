@@ -5,6 +5,7 @@ a file says. Both get the same short list of allowed names here.
 """
 
 import collections
+import hashlib
 import os
 import pickle
 import re
@@ -67,7 +68,10 @@ def _load(path: Path, map_location: Any) -> Any:
 
 
 def _download(url: str) -> Path:
-    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    name = Path(urlparse(url).path).name
+    if not re.search("-[0-9a-f]{8}", name):  # two addresses may both end in model.pth
+        name = f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{name}"
+    path = Path(torch.hub.get_dir(), "checkpoints", name)
     if get_local_rank() == 0 and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

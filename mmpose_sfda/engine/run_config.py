@@ -18,7 +18,7 @@ from mmengine import Config
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_text
-from mmpose_sfda.io.source_config import read_source_config
+from mmpose_sfda.io.source_config import custom_imports, read_source_config
 from mmpose_sfda.skeletons.metainfo import inline_metainfo
 
 
@@ -41,6 +41,7 @@ def resolve(config: Config) -> Config:
         source = read_source_config(values["model"]["estimator"])
         values["model"]["estimator"] = source.estimator
         values.setdefault("dataset_type", source.dataset_type)
+        values["custom_imports"] = dict(imports=custom_imports(values) + source.imports)
         given.update(metainfo=source.metainfo, pipeline=source.pipeline)
     for stage in ("train", "val", "test"):
         for dataset in _datasets(values.get(f"{stage}_dataloader") or {}):

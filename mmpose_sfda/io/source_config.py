@@ -18,6 +18,7 @@ class SourceConfig(NamedTuple):
     metainfo: dict[str, Any]
     pipeline: list[dict[str, Any]]
     dataset_type: str
+    imports: list[str]  # the modules that register the model's own parts
 
 
 def read_config(name: str | Path) -> Config:
@@ -32,6 +33,12 @@ def read_config(name: str | Path) -> Config:
             "mmpose::<its path under configs/>."
         )
     return Config.fromfile(str(path))
+
+
+def custom_imports(config: dict[str, Any]) -> list[str]:
+    """The modules that a config imports."""
+    imports = (config.get("custom_imports") or {}).get("imports", [])
+    return [imports] if isinstance(imports, str) else list(imports)
 
 
 def innermost(dataset: dict[str, Any]) -> dict[str, Any]:
@@ -62,5 +69,6 @@ def read_source_config(name: str | Path) -> SourceConfig:
         config["model"],
         dataset_metainfo(dataset, Path(source.filename).parent),
         dataset["pipeline"],
-        dataset["type"],
+        str(config.get("dataset_type", dataset["type"])),
+        custom_imports(config),
     )

@@ -135,7 +135,7 @@ class TeacherStudent(EstimatorWrapper):
                 f"--resume, or use it as it is: --cfg-options model.source_checkpoint={source}"
             )
         self._load_both(estimator_weights(checkpoint), source)
-        trained_on = checkpoint.get("meta", {}).get("dataset_meta", {})
+        trained_on = checkpoint.get("meta", {}).get("dataset_meta") or {}
         flips = list(trained_on.get("flip_indices", metainfo["flip_indices"]))
         if flips != list(metainfo["flip_indices"]):
             raise InputError(

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from mmengine import Config
 
 from mmpose_sfda.apis import demo, export
 from mmpose_sfda.errors import InputError
@@ -77,3 +78,14 @@ def test_the_demo_leaves_a_picture_and_a_model(tmp_path):
 def test_help_imports_no_torch():
     code = "import sys, mmpose_sfda_cli.main as m; m.parser(); print('torch' in sys.modules)"
     assert python("-c", code).endswith("False\n")
+
+
+def test_a_source_models_own_imports_reach_the_export(tiny, tmp_path):
+    source = Config.fromfile(tiny.root / "run/run_config.py")
+    source.model, source.custom_imports = source.model.estimator, dict(imports="colorsys")
+    source.dump(str(tmp_path / "source.py"))
+    run = Config.fromfile(ROOT / "configs/examples/coco_boxes.py")
+    run.model.estimator = str(tmp_path / "source.py")
+    run.dump(str(tmp_path / "run.py"))
+    config, _ = export(tmp_path / "run.py", tiny.checkpoint, tmp_path / "out")
+    assert Config.fromfile(config).custom_imports.imports == ["colorsys"]

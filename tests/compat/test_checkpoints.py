@@ -66,3 +66,13 @@ def test_a_cut_file_is_called_damaged(tiny, tmp_path, keep):
     (tmp_path / "a.pth").write_bytes(tiny.checkpoint.read_bytes()[:keep])
     with pytest.raises(InputError, match="damaged"):
         load_checkpoint(tmp_path / "a.pth")
+
+
+def test_addresses_that_end_alike_are_kept_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(
+        torch.hub, "download_url_to_file", lambda url, to: torch.save(dict(url=url), to)
+    )
+    urls = [f"https://models.invalid/{name}/model.pth" for name in ("a", "b", "a")]
+    assert [CheckpointLoader.load_checkpoint(url)["url"] for url in urls] == urls
+    assert len(list(tmp_path.rglob("*.pth"))) == 2
