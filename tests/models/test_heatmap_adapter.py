@@ -48,7 +48,7 @@ def test_decode_agrees_with_the_codec(codec):
     # On the edge MMPose can step cells away from the peak; we step two at most.
     near = np.abs(xy / codec.scale_factor - np.stack([peaks % 24, peaks // 24], -1)).max(-1) < 2
     assert near.mean() > 0.9
-    np.testing.assert_allclose(ours.xy[near], xy[near], atol=0.01)
+    np.testing.assert_allclose(ours.xy.numpy()[near], xy[near], atol=0.01)
 
 
 @each_codec
