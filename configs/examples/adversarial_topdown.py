@@ -2,10 +2,10 @@
 _base_ = ["mmpose::body_2d_keypoint/topdown_heatmap/coco/td-hm_res50_8xb64-210e_coco-256x192.py"]
 custom_imports = dict(imports=["mmpose_sfda"])
 
-# A heatmap loss is near 0.001, so the domain loss gets a small weight.
+# MMPose's heatmap loss is small, so the domain loss gets a hundredth of its default weight.
 model = dict(
     type="DomainAdaptiveTopdown",
-    domain_loss=dict(type="DropoutDomainDiscriminator", in_channels=2048, weight=1e-4),
+    domain_loss=dict(type="DropoutDomainDiscriminator", in_channels=2048, weight=1e-3),
 )
 optim_wrapper = dict(type="TransParOptimWrapper", transferable_ratio=0.7)
 
