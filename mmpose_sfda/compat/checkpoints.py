@@ -112,8 +112,8 @@ def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> d
 def load_safely_in_mmengine() -> None:
     """Send mmengine's own loads of files and URLs through `load_checkpoint`."""
 
-    def loader(filename: str, map_location: Any = None, **_: Any) -> dict[str, Any]:
+    def load_from_safe(filename: str, map_location: Any = None, **_: Any) -> dict[str, Any]:
         return load_checkpoint(filename, map_location)
 
-    CheckpointLoader.register_scheme(["", "http://", "https://"], loader, force=True)
-    mmengine.runner.checkpoint.load_from_http = loader  # behind `torchvision://` and the like
+    CheckpointLoader.register_scheme(["", "http://", "https://"], load_from_safe, force=True)
+    mmengine.runner.checkpoint.load_from_http = load_from_safe  # behind `torchvision://`
