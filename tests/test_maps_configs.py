@@ -30,9 +30,9 @@ SHORT = {
 SMALL = {
     **SHORT,
     "model.estimator.backbone.depth": 18,
-    "model.estimator.backbone.stem_channels": 4,
-    "model.estimator.backbone.base_channels": 4,
-    "model.estimator.head.in_channels": 32,
+    "model.estimator.backbone.stem_channels": 16,
+    "model.estimator.backbone.base_channels": 16,
+    "model.estimator.head.in_channels": 128,
     "model.estimator.head.deconv_out_channels": (8, 8, 8),
 }
 

@@ -16,9 +16,9 @@ from tests.tiny import ROOT, Watch, cfg_options, python, runner_for, same_weight
 CONFIGS = ROOT / "configs/voxelpose_da"
 NARROW = {
     "model.backbone.depth": 18,
-    "model.backbone.stem_channels": 4,
-    "model.backbone.base_channels": 4,
-    "model.head.in_channels": 32,
+    "model.backbone.stem_channels": 16,
+    "model.backbone.base_channels": 16,
+    "model.head.in_channels": 128,
     "model.head.deconv_out_channels": (8, 8, 8),
     "log_level": "ERROR",
 }
@@ -52,7 +52,7 @@ def small(root, name="panoptic_campus"):
     if "baseline" not in name:
         datasets.append("train_dataloader.dataset.target")
     if name.rpartition("_")[2] in ("campus", "shelf", "a", "b", "c"):
-        options["model.domain_loss.in_channels"] = 32
+        options["model.domain_loss.in_channels"] = 128
     for number, dataset in enumerate(datasets):
         options[f"{dataset}.input_size"] = (96, 96) if number else (128, 64)
         options[f"{dataset}.room.bins"] = (8, 8, 4)
@@ -178,7 +178,7 @@ def test_the_top_down_example_trains_in_mmposes_own_loop(tiny, tmp_path):
         "test_dataloader.dataset.metainfo": ANIMAL18.metainfo(),
         "model.backbone.init_cfg": None,
         "model.head.out_channels": 18,
-        "model.domain_loss.in_channels": 32,
+        "model.domain_loss.in_channels": 128,
         "train_cfg.max_epochs": 1,
         "train_dataloader.batch_size": 5,
         "train_dataloader.num_workers": 1,

@@ -14,9 +14,9 @@ from mmengine.runner import Runner
 
 ROOT = Path(__file__).parents[1]
 SMALL = {
-    "model.estimator.backbone.stem_channels": 8,
-    "model.estimator.backbone.base_channels": 8,
-    "model.estimator.head.in_channels": 32,
+    "model.estimator.backbone.stem_channels": 16,
+    "model.estimator.backbone.base_channels": 16,
+    "model.estimator.head.in_channels": 64,
     "model.estimator.head.deconv_out_channels": (16, 16),
     "train_dataloader.batch_size": 4,
     "log_level": "ERROR",
