@@ -90,7 +90,7 @@ def browse(
 ) -> list[Path]:
     """Draw `count` random samples of each of the config's data sets, and return the files.
 
-    No model is built. A target's labels are drawn if it has any, though training never sees them.
+    No model is built. An `UnlabelledDataset` is drawn with any labels that it keeps from training.
     """
     settings = read_config(config)
     settings.merge_from_dict(options or {})

@@ -14,7 +14,12 @@ from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.run_config import resolve, write_config
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.source_config import custom_imports, dataset_metainfo, innermost, read_config
-from mmpose_sfda.io.weights import estimator_weights, load_strictly, save_checkpoint
+from mmpose_sfda.io.weights import (
+    estimator_weights,
+    load_strictly,
+    save_checkpoint,
+    without_domain_loss,
+)
 
 
 def _without_pretrained(node: Any) -> Any:
@@ -79,9 +84,8 @@ def export(run_config: str | Path, checkpoint: str | Path, out: str | Path) -> t
     config = _plain_config(resolve(read_config(run_config)), run_config)
     with DefaultScope.overwrite_default_scope("mmpose"):
         estimator = MODELS.build(config.model.to_dict())
-    weights = estimator_weights(load_checkpoint(checkpoint))
-    plain = {key: value for key, value in weights.items() if not key.startswith("domain_loss.")}
-    load_strictly(estimator, plain, checkpoint)
+    weights = without_domain_loss(estimator_weights(load_checkpoint(checkpoint)))
+    load_strictly(estimator, weights, checkpoint)
     # Lists, because stock torch 2.6+ refuses numpy arrays.
     dataset_meta = {
         key: value.tolist() if isinstance(value, np.ndarray) else value

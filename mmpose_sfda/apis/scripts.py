@@ -4,10 +4,8 @@ import contextlib
 import runpy
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-import mmpose
-
+from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
 
 
@@ -22,6 +20,6 @@ def errors_in_one_line() -> Iterator[None]:
 
 def run_mmpose_script(name: str) -> None:
     """Run `tools/<name>.py` of the installed MMPose, so that its flags are ours."""
-    script = Path(mmpose.__file__).parent / ".mim" / "tools" / f"{name}.py"
+    script = MMPOSE_FILES / "tools" / f"{name}.py"
     with errors_in_one_line():
         runpy.run_path(str(script), run_name="__main__")

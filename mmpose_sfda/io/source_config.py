@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import mmpose
 from mmengine import Config
 from mmpose.registry import DATASETS
 
+from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.skeletons.metainfo import inline_metainfo
 
@@ -24,7 +24,7 @@ class SourceConfig(NamedTuple):
 def read_config(name: str | Path) -> Config:
     """A config file, or one of MMPose's own by its `mmpose::` name. This runs its Python."""
     if str(name).startswith("mmpose::"):
-        path = Path(mmpose.__file__).parent / ".mim/configs" / str(name).removeprefix("mmpose::")
+        path = MMPOSE_FILES / "configs" / str(name).removeprefix("mmpose::")
     else:
         path = Path(name).expanduser()
     if not path.is_file() or path.suffix != ".py":

@@ -21,6 +21,11 @@ def estimator_weights(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
     return weights
 
 
+def without_domain_loss(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The weights that prediction needs: all but the discriminators'."""
+    return {key: value for key, value in weights.items() if not key.startswith("domain_loss.")}
+
+
 def load_strictly(network: nn.Module, weights: dict[str, Tensor], origin: str | Path) -> None:
     """Load every weight of `network`, or say how the file `origin` differs from it."""
     try:

@@ -36,6 +36,11 @@ def normalise(stock: Any, images: Tensor) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
+def last_stage(output: Any) -> Tensor:
+    """A head's final output. Some heads give one for each stage."""
+    return output[-1] if isinstance(output, list | tuple) else output
+
+
 class EstimatorWrapper(BaseModel):
     """Trains through `loss`, and predicts as `self.reported` would alone, in fp32."""
 
@@ -88,9 +93,7 @@ class EstimatorWrapper(BaseModel):
         inputs = normalise(estimator.data_preprocessor, images)
         with self.precision.on(images.device):
             output = estimator(inputs, None, mode="tensor")
-        if isinstance(output, list | tuple):  # one output a stage
-            output = output[-1]
-        return output.float().contiguous()
+        return last_stage(output).float().contiguous()
 
     def check_dataset(self, dataset: Any) -> None:
         """Stop if `dataset` does not fit this model."""

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-import mmpose
 from mmengine import Config
 
+from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
 
 
@@ -19,7 +19,7 @@ def inline_metainfo(metainfo: dict[str, Any], config_folder: Path = Path()) -> d
         numbered = ("keypoint_info", "skeleton_info")
         return {k: dict(sorted(v.items())) if k in numbered else v for k, v in metainfo.items()}
     named = Path(metainfo["from_file"])
-    stock = Path(mmpose.__file__).parent / ".mim/configs/_base_/datasets"
+    stock = MMPOSE_FILES / "configs/_base_/datasets"
     for path in (named, config_folder / named, config_folder / named.name, stock / named.name):
         if path.is_file():
             return inline_metainfo(Config.fromfile(str(path)).dataset_info.to_dict())

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mmpose_sfda.datasets import DomainPairDataset
 from mmpose_sfda.datasets.multiview import MultiViewDataset
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.weights import load_strictly
+from mmpose_sfda.io.weights import load_strictly, without_domain_loss
 from mmpose_sfda.models.adversarial import Domain
 from mmpose_sfda.models.folding import folded
 from mmpose_sfda.models.precision import Precision, keep_last_layer_in_fp32
@@ -191,8 +191,7 @@ class VoxelPoseDA(BaseModel):
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *_: Any) -> None:
         """A checkpoint that does not fit is an error. Only the domain loss may be new or gone."""
         self._folded = {}
-        weights = {k: v for k, v in state_dict.items() if not k.startswith("domain_loss.")}
-        load_strictly(self._pose_parts(), weights, "The checkpoint")
+        load_strictly(self._pose_parts(), without_domain_loss(state_dict), "The checkpoint")
         own = self.state_dict()
         for key, value in own.items():
             if key not in state_dict or state_dict[key].shape != value.shape:

@@ -12,6 +12,7 @@ from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.weights import estimator_weights, load_strictly
 from mmpose_sfda.models.adversarial import Domain
+from mmpose_sfda.models.wrapper import last_stage
 from mmpose_sfda.skeletons.humans import COCO17
 
 
@@ -38,8 +39,7 @@ def see(networks: Any, groups: Sequence[Tensor]) -> list[Domain]:
         ]
     )
     features = networks.backbone(inputs.contiguous(memory_format=torch.channels_last))
-    output = networks.head(networks.neck(features) if networks.neck else features)
-    output = output[-1] if isinstance(output, list | tuple) else output
+    output = last_stage(networks.head(networks.neck(features) if networks.neck else features))
     counts = [len(images) for images in groups]
     return [
         Domain(*(_own_part(each, images, common) for each in (feature, heatmaps.float())))
