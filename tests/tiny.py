@@ -25,9 +25,8 @@ SMALL = {
 
 def runner_for(config, work_dir, options):
     settings = Config.fromfile(str(ROOT / "configs" / config))
-    settings.merge_from_dict(
-        {"work_dir": str(work_dir), "experiment_name": uuid.uuid4().hex, **options}
-    )
+    names = dict.fromkeys(("experiment_name", "visualizer.name"), uuid.uuid4().hex)
+    settings.merge_from_dict({"work_dir": str(work_dir), **names, **options})
     return Runner.from_cfg(settings)
 
 
@@ -52,8 +51,8 @@ class Tiny:
         base = {**SMALL, "data_root": str(self.root / "source"), "train_cfg.max_iters": 30}
         return runner_for("demo/source.py", work_dir, {**base, **dict(options)})
 
-    def runner(self, work_dir, options=()):
-        return runner_for("demo/maps.py", work_dir, {**self.options, **dict(options)})
+    def runner(self, work_dir, options=(), recipe="maps"):
+        return runner_for(f"demo/{recipe}.py", work_dir, {**self.options, **dict(options)})
 
 
 class Watch(Hook):

@@ -1,4 +1,4 @@
-# The demo's adaptation: MAPS with the milder views that its small source model was trained on.
+# MAPS on the demo's data, with the milder views that its small source model was trained on.
 _base_ = ["../_base_/recipes/maps.py", "animals.py"]
 
 data_root = "work_dirs/demo/data/target"

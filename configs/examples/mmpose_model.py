@@ -1,4 +1,4 @@
-# One of MMPose's own configs, turned into MAPS.
+# One of MMPose's own configs, adapted with the default recipe.
 _base_ = ["coco_boxes.py"]
 
 model = dict(

@@ -55,7 +55,7 @@ def demo(
     images: int = 1200,
     options: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Render two domains, train on one, adapt to the other with MAPS, and export the result.
+    """Render two domains, train on one, adapt to the other, and export the result.
 
     Args:
         out: A new folder. Default: `work_dirs/demo`, numbered if that exists.
@@ -80,16 +80,16 @@ def demo(
         source, on_source = _report(runner)
         checkpoint = runner.message_hub.get_info("last_ckpt")
 
-    print("Adapting it to the field images with MAPS, without labels", flush=True)
+    print("Adapting it to the field images, without labels", flush=True)
     stage = {"data_root": str(folder / "data/target"), "model.source_checkpoint": checkpoint}
-    config = shipped_config("demo/maps.py")
-    with quiet_runner(config, folder / "maps", stage | options, "MAPS") as runner:
+    config = shipped_config("demo/default.py")
+    with quiet_runner(config, folder / "adapt", stage | options, "adaptation") as runner:
         runner.load_checkpoint(checkpoint)
         before, unadapted = _report(runner)
         runner.train()
         after, adapted = _report(runner)
         export(
-            folder / "maps/run_config.py",
+            folder / "adapt/run_config.py",
             runner.message_hub.get_info("last_ckpt"),
             folder / "model",
         )
@@ -98,7 +98,7 @@ def demo(
     rows = {
         f"Source domain (synthetic): PCK {source:.1f}": on_source,
         f"Target domain (synthetic), before: PCK {before:.1f}": unadapted,
-        f"Target domain, after MAPS with no labels: PCK {after:.1f}": adapted,
+        f"Target domain, after adapting with no labels: PCK {after:.1f}": adapted,
     }
     write_image(picture, sheet(rows))
     summary = dict(source=source, before=before, after=after, picture=str(picture))

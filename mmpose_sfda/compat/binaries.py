@@ -8,6 +8,9 @@ import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from torch import Tensor
+from torchvision import ops
+
 
 def _missing_op(name: str) -> Callable[..., NoReturn]:
     if name.startswith("__"):
@@ -22,14 +25,31 @@ def _missing_op(name: str) -> Callable[..., NoReturn]:
     return op
 
 
+def _nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+    return ops.nms(boxes + boxes.new_tensor([0, 0, offset, offset]), scores, iou_threshold)
+
+
+def _roi_align_forward(
+    features: Tensor, rois: Tensor, output: Tensor, *_: Tensor, **how: Any
+) -> None:
+    if how["pool_mode"] != 1:  # mmcv's number for the average
+        _missing_op("roi_align with pool_mode='max'")()
+    size = how["aligned_height"], how["aligned_width"]
+    settings = how["spatial_scale"], how["sampling_ratio"], how["aligned"]
+    output.copy_(ops.roi_align(features, rois, size, *settings))
+
+
 def stand_in_for_mmcv_ops() -> bool:
-    """Give mmcv-lite an `_ext` module whose ops fail when called. True if it was needed."""
+    """Give mmcv-lite an `_ext` module. True if it was needed.
+
+    torchvision does the two ops that detectors predict with. The others fail when called.
+    """
     if importlib.util.find_spec("mmcv._ext") is not None:
         return False
     module = types.ModuleType("mmcv._ext")
     # With no loader in the spec, mmengine still reports that the ops are absent.
     module.__spec__ = importlib.machinery.ModuleSpec("mmcv._ext", loader=None)
-    vars(module)["__getattr__"] = _missing_op
+    vars(module).update(__getattr__=_missing_op, nms=_nms, roi_align_forward=_roi_align_forward)
     sys.modules["mmcv._ext"] = module
     return True
 

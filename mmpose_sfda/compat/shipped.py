@@ -1,7 +1,12 @@
-"""Where an installed MMPose keeps its `configs/` and `tools/`."""
+"""Where an installed OpenMMLab package keeps its `configs/` and `tools/`."""
 
+import importlib
 from pathlib import Path
 
-import mmpose
 
-MMPOSE_FILES = Path(mmpose.__file__).parent / ".mim"
+def files_of(package: str) -> Path:
+    """That folder of `package`."""
+    return Path(importlib.import_module(package).__path__[0], ".mim")
+
+
+MMPOSE_FILES = files_of("mmpose")

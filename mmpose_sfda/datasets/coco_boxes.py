@@ -22,7 +22,9 @@ class CocoBoxDataset(BaseCocoStyleDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         boxes = read_boxes(self.ann_file, self.data_prefix.get("img"))
-        if missing := sorted(path for path in {box.path for box in boxes} if not path.is_file()):
+        if missing := sorted(
+            path for path in {box.path for box in boxes} if path and not path.is_file()
+        ):
             raise InputError(
                 f"{len(missing)} image(s) of {self.ann_file} do not exist, such as {missing[0]}. "
                 "Put them beside that file or in images/ beside it, or set `data_prefix.img`."

@@ -21,10 +21,10 @@ def easiest(difficulty: Tensor, share: float) -> Tensor:
 
 @DATA_SAMPLERS.register_module()
 class StepSampler(Sampler):
-    """Shuffled passes over a data set, one after another."""
+    """Shuffled passes over the `pool` of a data set's indices, which begins as all of them."""
 
     def __init__(self, dataset: Sized, seed: int | None = None) -> None:
-        self.size = len(dataset)
+        self.pool = np.arange(len(dataset))
         self.seed = sync_random_seed() if seed is None else seed
         self.rank, self.world_size = get_dist_info()
         self.drawn = 0
@@ -34,10 +34,10 @@ class StepSampler(Sampler):
         self.drawn = drawn
 
     def __len__(self) -> int:
-        return self.size
+        return len(self.pool)
 
     def __iter__(self) -> Iterator[Any]:
-        return self._stream(np.arange(self.size), key=0)
+        return self._stream(self.pool, key=0)
 
     def _stream(self, pool: np.ndarray, key: int) -> Iterator[int]:
         first, skip = divmod(self.drawn * self.world_size + self.rank, len(pool))
@@ -74,10 +74,6 @@ class SelfPacedSampler(StepSampler):
             raise InputError(f"`rounds` must be at least 1, not {rounds}.")
         self.shares = np.linspace(listed[0], listed[-1], rounds) if rounds else listed
         self.selected: Tensor | None = None
-
-    def round_at(self, step: int, steps: int) -> int:
-        """The round, from 0, that `step` of a run of `steps` belongs to."""
-        return step * len(self.shares) // steps
 
     def __iter__(self) -> Iterator[dict[str, int]]:
         streams = dict(target=super().__iter__())

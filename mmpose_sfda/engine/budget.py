@@ -1,4 +1,4 @@
-"""Turns minutes into a number of steps, so that the run itself stays repeatable."""
+"""Turns minutes into numbers of steps and of crops, so that the run itself stays repeatable."""
 
 import copy
 import time
@@ -18,49 +18,63 @@ from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.models import TeacherStudent
 from mmpose_sfda.models.augment import RandomView
 
+_LOOKING_SHARE = 0.4  # of the time, at most, goes to labelling and to the guard
+_FEWEST_CROPS = 128
+_OVERHEAD = 1.05  # loading, the moving average and checkpoints
 
-def _seconds(work: Callable[[], Any], repeats: int) -> float:
-    """The median time of `work`, after one call to warm up."""
-    times = []
-    for _ in range(repeats + 1):
+
+def seconds_of(work: Callable[[], Any], repeats: int, limit: float) -> float:
+    """The median time of `work` after one call to warm up. It stops early after `limit` seconds."""
+    times: list[float] = []
+    while len(times) < 2 or (len(times) <= repeats and sum(times) < limit):
         start = time.perf_counter()
         work()
         if torch.cuda.is_available():
             torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return sorted(times[1:])[repeats // 2]
+    return sorted(times[1:])[(len(times) - 1) // 2]
 
 
-def steps_for(minutes: float, runner: Runner, loader: DataLoader) -> int:
-    """The steps that fit in `minutes`, timed on a copy of the model. A resume keeps its own."""
+def plan(
+    minutes: float, runner: Runner, loader: DataLoader, samples: int, cost: Callable[[int], int]
+) -> tuple[int, int]:
+    """The steps, and how many of `samples` crops, fit in `minutes`. A resume keeps its own.
+
+    Args:
+        cost: How many crops go through the network outside the steps, for a pool of some size.
+    """
     earlier = Path(runner.work_dir, "run_config.py")
     if runner._resume and earlier.exists():
-        return read_config(earlier).train_cfg.max_iters
+        settled = read_config(earlier).train_cfg
+        return settled.max_iters, settled.get("max_samples") or samples
+    start = time.perf_counter()
     model = copy.deepcopy(getattr(runner.model, "module", runner.model))
     if not isinstance(model, TeacherStudent):
         raise InputError("`minutes` times source-free adaptation only. Set `max_iters` instead.")
     dataset: Any = loader.dataset
-    size = loader.batch_size or 1
+    size, seconds = loader.batch_size or 1, 60 * minutes
     model.load_source(dataset.metainfo)
     batch = model.data_preprocessor(
         default_collate([dataset[i % len(dataset)] for i in range(size)])
     )
     batch["keypoints"] = model.label(batch["view"], RandomView())
+    look = seconds_of(lambda: model.label(batch["view"], model.view), 3, seconds / 100)
+    look /= size * runner.world_size
+    while samples > _FEWEST_CROPS and cost(samples) * look > _LOOKING_SHARE * seconds:
+        samples = max(_FEWEST_CROPS, int(0.95 * samples))
 
-    seconds = 60 * minutes
-    if model.is_self_paced:
-        one_pass = _seconds(lambda: model.difficulty(batch["view"], batch["keypoints"]), 3)
-        rounds = len(loader.sampler.shares)  # type: ignore[attr-defined]
-        seconds -= 2 * one_pass * rounds * len(dataset) / (size * runner.world_size)
     hook = next(hook for hook in runner.hooks if isinstance(hook, MeanTeacherHook))
     hook.set_modes(model.train())
     optimizer = build_optim_wrapper(model, copy.deepcopy(runner.optim_wrapper))
-    step = _seconds(lambda: model.train_step(dict(target=batch, easy=batch), optimizer), 7)
-    steps = [int(seconds / step)]
-    broadcast_object_list(steps)
-    if steps[0] < 1:
+    step = seconds_of(
+        lambda: model.train_step(dict(target=batch, easy=batch), optimizer), 7, seconds / 50
+    )
+    spent = time.perf_counter() - start + cost(samples) * look
+    found = [int((seconds - spent) / (_OVERHEAD * step)), samples]
+    broadcast_object_list(found)
+    if found[0] < 1:
         raise InputError(
-            f"{minutes} minutes leave no time to train on {len(dataset)} samples. "
-            "Raise `train_cfg.minutes`."
+            f"{minutes:.2g} minutes leave no time to train: labelling {samples} crops takes "
+            f"{spent / 60:.2g} here. Give it more `minutes`."
         )
-    return steps[0]
+    return found[0], found[1]

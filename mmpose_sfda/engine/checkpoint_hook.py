@@ -1,5 +1,6 @@
 """Checkpoints that a crash cannot damage."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,20 @@ FORMAT_VERSION = 1
 
 @HOOKS.register_module()
 class AtomicCheckpointHook(CheckpointHook):
-    """mmengine's hook for local folders. An old checkpoint goes only once the new one is whole."""
+    """mmengine's hook for local folders. An old checkpoint goes only once the new one is whole.
+
+    Args:
+        count: If given, it sets the `interval`: about this many are written in the run.
+    """
+
+    def __init__(self, count: int | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.count = count
+
+    def before_train(self, runner: Runner) -> None:
+        if self.count:
+            self.interval = math.ceil(runner.max_iters / self.count)
+        super().before_train(runner)
 
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
         if not is_finite(runner.model):

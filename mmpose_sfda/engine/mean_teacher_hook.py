@@ -26,7 +26,8 @@ def scaled_momentum(updates: int) -> float:
     return min(0.999, max(0.0, 1 - 7.5 / updates))
 
 
-def _batch_norms(network: nn.Module) -> list[_BatchNorm]:
+def batch_norms(network: nn.Module) -> list[_BatchNorm]:
+    """Those layers of `network`."""
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
 
 
@@ -63,7 +64,7 @@ class MeanTeacherHook(Hook):
 
     def set_modes(self, model: TeacherStudent) -> None:
         """Apply the BatchNorm policy to a model in train mode."""
-        for teacher, student in zip(_batch_norms(model.teacher), _batch_norms(model.student)):
+        for teacher, student in zip(batch_norms(model.teacher), batch_norms(model.student)):
             # A layer that the backbone itself holds in eval mode stays there.
             teacher.training = student.training = student.training and self.batch_norm == "train"
 
@@ -71,6 +72,6 @@ class MeanTeacherHook(Hook):
         if runner.optim_wrapper.should_update() and self.momentum is not None:
             update_teacher(self._teacher, self._student, self.momentum)
         if runner.distributed and self.batch_norm == "train":
-            layers = [layer for layer in _batch_norms(self._model) if layer.track_running_stats]
+            layers = [layer for layer in batch_norms(self._model) if layer.track_running_stats]
             statistics = [each for n in layers for each in (n.running_mean, n.running_var)]
             all_reduce_params(statistics, op="mean")

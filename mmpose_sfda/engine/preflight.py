@@ -12,9 +12,11 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from mmpose_sfda.datasets import SelfPacedSampler, StepSampler
+from mmpose_sfda.engine.guard import GuardHook
 from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
+from mmpose_sfda.engine.statistics_hook import StatisticsHook
 from mmpose_sfda.errors import InputError, MissingDataError
-from mmpose_sfda.models import SelfMixupLoss, TeacherStudent
+from mmpose_sfda.models import ConsensusLoss, SelfMixupLoss, SelfPacedLoss, TeacherStudent
 
 
 @contextlib.contextmanager
@@ -62,8 +64,15 @@ def check_labels_choose_nothing(runner: Runner) -> None:
         if saves_best or isinstance(part, EarlyStoppingHook | ReduceOnPlateauParamScheduler):
             raise InputError(
                 f"{'`save_best`' if saves_best else type(part).__name__} would let the target's "
-                "labels choose the model. Remove it: the result is the last checkpoint."
+                "labels choose the model. Remove it: GuardHook chooses without labels."
             )
+
+
+def check_no_teacher_hooks(runner: Runner) -> None:
+    """For a model that has no teacher."""
+    for hook in runner.hooks:
+        if isinstance(hook, MeanTeacherHook | GuardHook | StatisticsHook):
+            raise InputError(f"{type(hook).__name__} needs a TeacherStudent. Remove the hook.")
 
 
 def check_teacher_student(runner: Runner, model: TeacherStudent, loader: DataLoader) -> None:
@@ -78,5 +87,9 @@ def check_teacher_student(runner: Runner, model: TeacherStudent, loader: DataLoa
         )
     if model.is_self_paced and not isinstance(loader.sampler, SelfPacedSampler):
         raise InputError("SelfPacedLoss needs `train_dataloader.sampler.type='SelfPacedSampler'`.")
+    if sum(isinstance(loss, SelfPacedLoss | ConsensusLoss) for loss in losses) > 1:
+        raise InputError(
+            "A run labels its crops in one way. Keep one SelfPacedLoss or ConsensusLoss."
+        )
     if loader.batch_size == 1 and any(isinstance(loss, SelfMixupLoss) for loss in losses):
         raise InputError("SelfMixupLoss mixes two samples. Use a `batch_size` of at least 2.")

@@ -67,14 +67,12 @@ def write_config(config: Config, path: Path) -> None:
     write_text(path, "".join(blocks))
 
 
-def write_run_config(config: Config, folder: Path, seed: int, steps: int) -> None:
-    """Leave `run_config.py`, from which `tools/train.py` repeats the run in another folder."""
+def write_run_config(config: Config, folder: Path, settled: dict[str, int]) -> None:
+    """Leave `run_config.py` with the `settled` options, from which the run can be repeated."""
     resolved = resolve(config)
-    for key in ("work_dir", "launcher"):
+    for key in ("work_dir", "launcher", "experiment_name"):
         resolved.pop(key, None)
     if resolved.pop("resume", False):
         resolved.load_from = None
-    resolved.merge_from_dict(
-        {"randomness.seed": seed, "train_cfg.max_iters": steps, "train_cfg.minutes": None}
-    )
+    resolved.merge_from_dict({**settled, "train_cfg.minutes": None})
     write_config(resolved, folder / "run_config.py")

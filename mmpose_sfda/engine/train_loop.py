@@ -15,10 +15,13 @@ from torch import nn
 from mmpose_sfda.datasets import DomainPairDataset
 from mmpose_sfda.engine import preflight
 from mmpose_sfda.engine.allocator import reuse_freed_memory
-from mmpose_sfda.engine.budget import steps_for
+from mmpose_sfda.engine.budget import plan
+from mmpose_sfda.engine.guard import GuardHook
+from mmpose_sfda.engine.rounds import Rounds, Selection, rounds_for
 from mmpose_sfda.engine.run_config import resolved_loader, write_run_config
-from mmpose_sfda.engine.selection import pseudo_labels, select
+from mmpose_sfda.engine.statistics_hook import StatisticsHook
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.weights import last_checkpoint
 from mmpose_sfda.models import TeacherStudent
 
@@ -34,8 +37,10 @@ class SeededTrainLoop(IterBasedTrainLoop):
 
     Args:
         max_iters: The number of steps. If None, `epochs` passes over the data set.
-        minutes: If given, it overrides both: as many steps as fit in this time, selection
-            rounds included, as measured before the run.
+        minutes: If given, it overrides both: as many steps as fit in this time, labelling
+            included, as measured before the run. Where labelling would take too much of it,
+            fewer samples are used.
+        max_samples: The most samples to use, spread evenly over the data set.
     """
 
     def __init__(
@@ -45,6 +50,7 @@ class SeededTrainLoop(IterBasedTrainLoop):
         max_iters: int | None,
         epochs: float = 1,
         minutes: float | None = None,
+        max_samples: int | None = None,
         **options: Any,
     ) -> None:
         preflight.check_work_dir(runner)
@@ -62,13 +68,25 @@ class SeededTrainLoop(IterBasedTrainLoop):
             self.model.check_dataset(loader.dataset)
         if isinstance(self.model, TeacherStudent):
             preflight.check_teacher_student(runner, self.model, loader)
+        else:
+            preflight.check_no_teacher_hooks(runner)
         reuse_freed_memory()
         if max_iters is None:
             max_iters = math.ceil(
                 epochs * len(loader.dataset) / (loader.batch_size * runner.world_size)
             )
+        self.rounds = rounds_for(self.model, loader)
+        self.guard = next((h for h in runner.hooks if isinstance(h, GuardHook) and h.checks), None)
+        self.samples = min(len(loader.dataset), max_samples or len(loader.dataset))
         if minutes is not None:
-            max_iters = steps_for(minutes, runner, loader)
+            statistics = [hook for hook in runner.hooks if isinstance(hook, StatisticsHook)]
+            costs = [part.cost for part in (self.rounds, self.guard, *statistics) if part]
+            max_iters, self.samples = plan(
+                minutes, runner, loader, self.samples, lambda n: sum(cost(n) for cost in costs)
+            )
+        used = evenly(loader.sampler.pool, self.samples)
+        self.held_out = evenly(used, self.guard.held_out(len(used)) if self.guard else 0)
+        loader.sampler.pool = np.setdiff1d(used, self.held_out)
         super().__init__(runner, loader, max_iters, **options)
         del self.dataloader_iterator  # it starts at step 0, before any selection
 
@@ -80,16 +98,23 @@ class SeededTrainLoop(IterBasedTrainLoop):
         if adapts and not self.model.has_weights:
             self.model.load_source(self.dataloader.dataset.metainfo)
         if self.iter == 0:  # Runners made within one second share their hub
-            runner.message_hub.pop_info("selection")
+            for key in ("selection", "rounds", "statistics", "guard"):
+                runner.message_hub.pop_info(key)
+            if self.guard:
+                self.guard.remember_source(self.model.teacher)
         if is_main_process() and "model" in runner.cfg:
-            write_run_config(runner.cfg, Path(runner.work_dir), runner.seed, self.max_iters)
+            settled = {"randomness.seed": runner.seed, "train_cfg.max_iters": self.max_iters}
+            if self.samples < len(self.dataloader.dataset):
+                settled["train_cfg.max_samples"] = self.samples
+            write_run_config(runner.cfg, Path(runner.work_dir), settled)
         runner.call_hook("before_train")
         runner.call_hook("before_train_epoch")
         for batch in self._batches():
             runner.model.train()
             self._seed(_STEP)
             self.run_iter(batch)
-            if not math.isfinite(runner.message_hub.get_scalar("train/loss").current()):
+            loss = runner.message_hub.get_scalar("train/loss").current()
+            if not math.isfinite(loss) and not self.guard:
                 raise InputError(
                     f"The loss is not finite at step {self.iter}. "
                     "Lower `optim_wrapper.optimizer.lr`."
@@ -102,40 +127,51 @@ class SeededTrainLoop(IterBasedTrainLoop):
         runner.call_hook("after_train")
         return runner.model
 
+    def end_after_this_step(self) -> None:
+        """Make the step under way the last, so that its checkpoint is saved as the final one."""
+        self._max_iters = self.iter + 1
+        self.runner.message_hub.update_info("max_iters", self._max_iters)
+
     def _seed(self, purpose: int) -> None:
         key = [self.runner.seed, self.iter, self.runner.rank, purpose]
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
 
     def _batches(self) -> Iterator[dict[str, Any]]:
-        sampler = self.dataloader.sampler
-        self_paced = isinstance(self.model, TeacherStudent) and self.model.is_self_paced
-        current = None
+        rounds, current = self.rounds, None
         while self.iter < self.max_iters and not self.stop_training:
-            this_round = sampler.round_at(self.iter, self.max_iters) if self_paced else 0
+            this_round = self.iter * rounds.count // self.max_iters if rounds else 0
             if this_round != current:
                 current = this_round
-                if self_paced:
-                    selection = self._selection(this_round)
-                    sampler.selected = selection["selected"]
-                sampler.seek(self.iter * self.dataloader.batch_size)
+                if rounds:
+                    selection = self._selection(rounds, this_round)
+                    rounds.begin(selection)
+                self.dataloader.sampler.seek(self.iter * self.dataloader.batch_size)
                 batches = iter(self.dataloader)
             batch = next(batches)
-            if self_paced:
-                batch["easy"]["keypoints"] = pseudo_labels(selection, batch["easy"]["index"])
+            if rounds:
+                rounds.attach(batch, selection)
             yield batch
 
-    def _selection(self, number: int) -> dict[str, Any]:
+    def _selection(self, rounds: Rounds, number: int) -> Selection:
         """The selection of a round. It lives in the message hub, which checkpoints hold."""
-        hub, shares = self.runner.message_hub, self.dataloader.sampler.shares
-        size = len(self.dataloader.dataset)
+        hub, pool = self.runner.message_hub, self.dataloader.sampler.pool
         selection = hub.get_info("selection")
+        size = len(self.dataloader.dataset)
         if selection and selection["round"] == number and len(selection["labels"]) == size:
             return {k: v.cpu() if torch.is_tensor(v) else v for k, v in selection.items()}
         self._seed(_ROUND)
-        selection = dict(select(self.model, self.dataloader, shares[number]), round=number)
+        selection = dict(rounds.select(number), round=number)
         hub.update_info("selection", selection)
+        taught = selection["labels"][selection["selected"], :, 3].mean(dim=0)
+        record = dict(
+            step=self.iter,
+            pool=len(pool),
+            selected=len(selection["selected"]),
+            taught=taught.tolist(),
+        )
+        hub.update_info("rounds", [*hub.get_info("rounds", []), record])
         self.runner.logger.info(
-            f"Round {number + 1} of {len(shares)}: {len(selection['selected'])} easy samples "
-            f"of {size}"
+            f"Round {number + 1} of {rounds.count}: {record['selected']} samples of {len(pool)}, "
+            f"and {taught.mean():.0%} of their keypoints"
         )
         return selection

@@ -12,7 +12,8 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.evaluation.tables import markdown_table
 
 
-def _mean(values: np.ndarray) -> float:
+def mean_known(values: np.ndarray) -> float:
+    """The mean of the values that are not NaN."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if known.size else float("nan")
 
@@ -83,7 +84,7 @@ class GroupPCK(BaseMetric):
             for name, mine in species.items():
                 with np.errstate(invalid="ignore"):
                     per_keypoint = 100 * hits[mine, kind].sum(0) / labelled[mine].sum(0)
-                row = {group: _mean(per_keypoint[each]) for group, each in columns.items()}
+                row = {group: mean_known(per_keypoint[each]) for group, each in columns.items()}
                 averages.append(row["Avg"])
                 label = f"{name or 'all'}{' (heatmap cells)' if prefix else ''}"
                 rows.append([label, *(f"{value:.1f}" for value in row.values())])

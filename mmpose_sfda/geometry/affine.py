@@ -22,6 +22,11 @@ def transform(matrix: Tensor, points: Tensor) -> Tensor:
     return points @ matrix[:, :2, :2].mT + matrix[:, None, :2, 2]
 
 
+def scaled(points: Tensor, x: float, y: float) -> Tensor:
+    """(..., 2) points, stretched along each axis."""
+    return torch.stack([points[..., 0] * x, points[..., 1] * y], dim=-1)
+
+
 def mirrors(matrix: Tensor) -> Tensor:
     """(B,) whether each map turns left into right."""
     return matrix[:, 0, 0] * matrix[:, 1, 1] < matrix[:, 0, 1] * matrix[:, 1, 0]
@@ -50,7 +55,7 @@ def rotation_and_shear(rotation: Tensor, shear: Tensor) -> Tensor:
     return torch.stack([cos, cos * slant - sin, sin, sin * slant + cos], dim=-1).view(-1, 2, 2)
 
 
-def warp(images: Tensor, matrix: Tensor, size: tuple[int, int]) -> Tensor:
+def warp(images: Tensor, matrix: Tensor, size: tuple[int, int], cubic: bool = False) -> Tensor:
     """Resample (B, C, H, W) float images to `size` (width, height); black beyond their edge."""
     rows = invert(matrix)[:, :2].unbind(1)
     # To grid_sample's coordinates, in which -1 and 1 are the centres of the outer pixels.
@@ -59,4 +64,5 @@ def warp(images: Tensor, matrix: Tensor, size: tuple[int, int]) -> Tensor:
     xs, ys = (torch.arange(n, device=images.device)[:, None] for n in size)
     along_x = xs * back[:, None, 0] + (back[:, None, 2] - 1)
     along_y = ys * back[:, None, 1]
-    return F.grid_sample(images, along_x[:, None] + along_y[:, :, None], align_corners=True)
+    grid = along_x[:, None] + along_y[:, :, None]
+    return F.grid_sample(images, grid, "bicubic" if cubic else "bilinear", align_corners=True)

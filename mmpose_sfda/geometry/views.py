@@ -28,9 +28,20 @@ class View(NamedTuple):
         """(width, height)."""
         return self.images.shape[3], self.images.shape[2]
 
-    def warped(self, matrix: Tensor, size: tuple[int, int]) -> "View":
+    @property
+    def scale(self) -> Tensor:
+        """(B,) how many of these pixels one of the original image's spans."""
+        return self.matrix[:, :2, :2].square().sum(dim=(1, 2)).div(2).sqrt()
+
+    @property
+    def centre(self) -> Tensor:
+        """(B, 2) where the middle of each view lies in the original image."""
+        middle = (self.matrix.new_tensor(self.size) - 1) / 2
+        return affine.transform(affine.invert(self.matrix), middle[None, None])[:, 0]
+
+    def warped(self, matrix: Tensor, size: tuple[int, int], cubic: bool = False) -> "View":
         """A view of this view."""
-        images = affine.warp(self.images.float(), matrix, size)
+        images = affine.warp(self.images.float(), matrix, size, cubic)
         return View(images, matrix @ self.matrix, self.flip_indices)
 
     def to_view(self, keypoints: Keypoints) -> Keypoints:

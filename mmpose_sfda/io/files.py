@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from mmpose_sfda.errors import InputError
 
 MAX_JSON_BYTES = 2**31
@@ -27,10 +29,25 @@ def atomic(path: str | Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes from running in `folder` at the same time."""
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(
+            f"Another process is running in {folder}. Wait for it, or stop it."
+        ) from error
+    with lock:
+        for leftover in folder.glob(".*.partial*"):  # of a process that was killed
+            leftover.unlink()
+        yield
+
+
 def write_text(path: str | Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", errors="replace")
 
 
 def write_json(path: str | Path, value: Any) -> None:
@@ -51,3 +68,9 @@ def read_json(path: str | Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}. Export it again.") from error
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply to be data. Check the path.") from error
+
+
+def as_text(cell: str) -> str:
+    """A user's words as one cell of a table, which a spreadsheet will not take for a formula."""
+    cell = " ".join(cell.split())
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,15 @@ from mmpose_sfda.io.files import atomic
 FORMAT_VERSION = 1
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
+    """A short fingerprint of plain data."""
     return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
+
+
+def stamp(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Each file's path, size and time of change. A missing one has zeros."""
+    states = ((file, file.stat() if file.exists() else None) for file in files)
+    return [(os.path.abspath(f), *((s.st_size, s.st_mtime_ns) if s else (0, 0))) for f, s in states]
 
 
 def cached_index(
@@ -24,21 +31,22 @@ def cached_index(
     settings: object,
     files: Sequence[Path],
     build: Callable[[], dict[str, np.ndarray]],
+    log: bool = True,
 ) -> dict[str, np.ndarray]:
     """The arrays that `build` makes of `files` in `folder`, under `settings`.
 
     They are kept in `$XDG_CACHE_HOME/mmpose-sfda`, since data folders are often read-only.
     """
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmpose-sfda")
-    path = home / f"{_digest((str(folder.resolve()), settings))}.npz"
-    states = zip((str(file.relative_to(folder)) for file in files), map(os.stat, files))
-    stamp = _digest([FORMAT_VERSION, *((name, s.st_size, s.st_mtime_ns) for name, s in states)])
+    path = home / f"{digest((str(folder.resolve()), settings))}.npz"
+    state = digest([FORMAT_VERSION, stamp(files)])
     unreadable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
     with contextlib.suppress(*unreadable), np.load(path) as stored:
-        if stored["stamp"] == stamp:
+        if stored["stamp"] == state:
             return {name: stored[name] for name in stored.files if name != "stamp"}
-    print_log(f"Indexing {len(files)} files in {folder}; the next run skips this", "current")
+    if log:
+        print_log(f"Indexing {len(files)} files in {folder}; the next run skips this", "current")
     index = build()
     with contextlib.suppress(OSError), atomic(path) as scratch:
-        np.savez(scratch, stamp=stamp, **index)  # type: ignore[arg-type]
+        np.savez(scratch, stamp=state, **index)  # type: ignore[arg-type]
     return index

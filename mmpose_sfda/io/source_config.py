@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mmengine import Config
 from mmpose.registry import DATASETS
 
-from mmpose_sfda.compat.shipped import MMPOSE_FILES
+from mmpose_sfda.compat.shipped import files_of
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.skeletons.metainfo import inline_metainfo
 
@@ -22,9 +22,10 @@ class SourceConfig(NamedTuple):
 
 
 def read_config(name: str | Path) -> Config:
-    """A config file, or one of MMPose's own by its `mmpose::` name. This runs its Python."""
-    if str(name).startswith("mmpose::"):
-        path = MMPOSE_FILES / "configs" / str(name).removeprefix("mmpose::")
+    """A config file, or a stock one by its `mmpose::` or `mmdet::` name. This runs its Python."""
+    package, _, inside = str(name).partition("::")
+    if inside and package in ("mmpose", "mmdet"):
+        path = files_of(package) / "configs" / inside
     else:
         path = Path(name).expanduser()
     if not path.is_file() or path.suffix != ".py":
@@ -32,7 +33,13 @@ def read_config(name: str | Path) -> Config:
             f"There is no config at {name}. Name a .py file, or one of MMPose's as "
             "mmpose::<its path under configs/>."
         )
-    return Config.fromfile(str(path))
+    try:
+        return Config.fromfile(str(path))
+    except (OSError, SyntaxError, ImportError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot read the config {path} ({type(error).__name__}: {error}). It needs its "
+            "`_base_` files and imports; the copy in a training run's folder is whole."
+        ) from error
 
 
 def custom_imports(config: dict[str, Any]) -> list[str]:

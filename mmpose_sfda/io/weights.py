@@ -43,6 +43,18 @@ def load_strictly(network: nn.Module, weights: dict[str, Tensor], origin: str | 
         raise InputError(f"{origin} holds weights that are not finite. Use an earlier checkpoint.")
 
 
+def check_sides(checkpoint: dict[str, Any], metainfo: dict[str, Any], origin: str | Path) -> None:
+    """Stop if the checkpoint was trained on other flip pairs than `metainfo` has."""
+    trained_on = checkpoint.get("meta", {}).get("dataset_meta") or {}
+    flips = list(metainfo["flip_indices"])
+    if list(trained_on.get("flip_indices", flips)) != flips:
+        raise InputError(
+            f"{origin} was trained on keypoints ({trained_on.get('dataset_name')}) whose left "
+            f"and right pair up differently from {metainfo['dataset_name']}'s. "
+            "Give the data set the model's `metainfo`."
+        )
+
+
 def last_checkpoint(run_folder: Path) -> Path | None:
     """The newest checkpoint in a run's folder, even if the folder has moved."""
     pointer = run_folder / "last_checkpoint"

@@ -41,25 +41,38 @@ class RandomView:
     noise: float = 0.0  # largest standard deviation, as a share of white
     cutouts: int = 0  # grey squares, each over a keypoint
     cutout_size: tuple[float, float] = (0.08, 0.16)  # share of the longer side
+    plain: float = 0.0  # probability that the crop keeps its framing, and is at most flipped
+    cubic: bool = False  # bilinear resampling blurs, and a model learns from that
 
-    def __call__(self, view: View, size: tuple[int, int], hide: Keypoints | None = None) -> View:
-        """A view of `size`. Cut-outs cover valid keypoints of `hide`, given in the image."""
-        view = view.warped(self._matrix(view, size), size)
+    def __call__(
+        self,
+        view: View,
+        size: tuple[int, int],
+        hide: Keypoints | None = None,
+        turn: Tensor | float = 0.0,
+    ) -> View:
+        """A view of `size`, turned by a further `turn` degrees.
+
+        Cut-outs cover valid keypoints of `hide`, given in the image.
+        """
+        view = view.warped(self._matrix(view, size, turn), size, self.cubic)
         images = self._photometric(view.images)
         if self.cutouts and hide is not None:
             images = self._cut_out(images, view.to_view(hide))
         return view._replace(images=images)
 
-    def _matrix(self, view: View, size: tuple[int, int]) -> Tensor:
+    def _matrix(self, view: View, size: tuple[int, int], turn: Tensor | float = 0.0) -> Tensor:
         like = view.images
+        moves = _uniform(0, 1, like) >= self.plain if self.plain else like.new_ones(len(like)) > 0
         linear = affine.rotation_and_shear(
-            _uniform(-self.rotation, self.rotation, like), _uniform(-self.shear, self.shear, like)
-        ) * _uniform(*self.scale, like, 1, 1)
+            _uniform(-self.rotation, self.rotation, like) * moves + turn,
+            _uniform(-self.shear, self.shear, like) * moves,
+        ) * _uniform(*self.scale, like, 1, 1).where(moves[:, None, None], 1)
         same = torch.arange(view.flip_indices.shape[1], device=like.device)
         flip = (_uniform(0, 1, like) < self.flip) & (view.flip_indices != same).any(dim=1)
         linear[:, 0] *= 1 - 2 * flip[:, None].float()
         shift = torch.stack([_uniform(-self.shift, self.shift, like) * n for n in size], dim=1)
-        return affine.centred(linear, shift, view.size, size)
+        return affine.centred(linear, shift * moves[:, None], view.size, size)
 
     def _photometric(self, images: Tensor) -> Tensor:
         if self.color:

@@ -33,6 +33,18 @@ class Precision:
         return contextlib.nullcontext()
 
 
+def run_at(precision: Precision, backbone: nn.Module) -> None:
+    """Make `backbone` alone run at `precision`, channels-last. It hands on fp32 features."""
+    forward = backbone.forward
+
+    def wrapped(images: Tensor) -> tuple[Tensor, ...]:
+        with precision.on(images.device):
+            features = forward(images.contiguous(memory_format=torch.channels_last))
+        return tuple(each.float().contiguous() for each in features)
+
+    backbone.forward = wrapped  # type: ignore[method-assign]
+
+
 def _forward_in_fp32(layer: nn.Module, inputs: Tensor) -> Tensor:
     if inputs.dtype != torch.bfloat16:
         return type(layer).forward(layer, inputs)
@@ -43,5 +55,6 @@ def _forward_in_fp32(layer: nn.Module, inputs: Tensor) -> Tensor:
 def keep_last_layer_in_fp32(network: nn.Module) -> None:
     """bf16 has 8 bits of precision, too few to place a peak between two cells."""
     layers = [each for each in network.modules() if isinstance(each, nn.Conv2d | nn.Conv3d)]
-    if layers:
-        layers[-1].forward = functools.partial(_forward_in_fp32, layers[-1])  # type: ignore[method-assign]
+    linear = [each for each in network.children() if isinstance(each, nn.Linear)]
+    for layer in linear or layers[-1:]:  # SimCC ends in one linear layer for each axis
+        layer.forward = functools.partial(_forward_in_fp32, layer)  # type: ignore[method-assign]

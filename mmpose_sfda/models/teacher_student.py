@@ -15,7 +15,13 @@ from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.source_config import read_source_config
-from mmpose_sfda.io.weights import estimator_weights, is_final, last_checkpoint, load_strictly
+from mmpose_sfda.io.weights import (
+    check_sides,
+    estimator_weights,
+    is_final,
+    last_checkpoint,
+    load_strictly,
+)
 from mmpose_sfda.models.augment import RandomView
 from mmpose_sfda.models.losses import SelfPacedLoss, regression_loss
 from mmpose_sfda.models.wrapper import EstimatorWrapper, build_estimator
@@ -135,14 +141,7 @@ class TeacherStudent(EstimatorWrapper):
                 f"--resume, or use it as it is: --cfg-options model.source_checkpoint={source}"
             )
         self._load_both(estimator_weights(checkpoint), source)
-        trained_on = checkpoint.get("meta", {}).get("dataset_meta") or {}
-        flips = list(trained_on.get("flip_indices", metainfo["flip_indices"]))
-        if flips != list(metainfo["flip_indices"]):
-            raise InputError(
-                f"{source} was trained on keypoints ({trained_on.get('dataset_name')}) whose left "
-                f"and right pair up differently from {metainfo['dataset_name']}'s. "
-                "Give the data set the model's `metainfo`."
-            )
+        check_sides(checkpoint, metainfo, source)
 
     def _load_both(self, weights: dict[str, Tensor], origin: str) -> None:
         load_strictly(self.teacher, weights, origin)
@@ -168,12 +167,9 @@ class TeacherStudent(EstimatorWrapper):
         step = Step(self, batch.get("target", batch), batch.get("easy", {}))
         return {f"loss_{name}": loss.weight * loss(step) for name, loss in self.losses.items()}
 
-    @torch.no_grad()
     def label(self, crops: View, draw: RandomView) -> Keypoints:
         """The teacher's keypoints from a view of `crops`, in the original image."""
-        view = draw(crops, self.adapter.input_size)
-        keypoints = view.to_image(self.adapter.decode(self.run(self.teacher, view.images)))
-        return crops.restrict(keypoints)
+        return self.look(self.teacher, crops, draw)
 
     @torch.no_grad()
     def difficulty(self, crops: View, labels: Keypoints) -> Tensor:

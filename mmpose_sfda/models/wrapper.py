@@ -10,12 +10,15 @@ from mmpose.registry import MODELS
 from mmpose.structures import PoseDataSample
 from torch import Tensor
 
-from mmpose_sfda.datasets import CropDataset
+from mmpose_sfda.datasets import Crops
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.consensus import closeness
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.models.adapters import adapter_for
 from mmpose_sfda.models.augment import RandomView, random_crop
 from mmpose_sfda.models.precision import Precision, keep_last_layer_in_fp32
+
+_SECOND_LOOK = RandomView(rotation=20, scale=(0.85, 1.1), shift=0.08, flip=0.5, cubic=True)
 
 
 def build_estimator(config: dict[str, Any]) -> TopdownPoseEstimator:
@@ -34,11 +37,6 @@ def normalise(stock: Any, images: Tensor) -> Tensor:
     if getattr(stock, "_enable_normalize", False):
         images = torch.addcmul(-stock.mean / stock.std, images, 1 / stock.std)
     return images.contiguous(memory_format=torch.channels_last)
-
-
-def last_stage(output: Any) -> Tensor:
-    """A head's final output. Some heads give one for each stage."""
-    return output[-1] if isinstance(output, list | tuple) else output
 
 
 class EstimatorWrapper(BaseModel):
@@ -81,11 +79,13 @@ class EstimatorWrapper(BaseModel):
         """The random crop that comes before any view."""
         return random_crop(crops, self.min_crop_area) if self.min_crop_area < 1 else crops
 
-    def augment(self, crops: View, keypoints: Keypoints) -> tuple[View, Keypoints]:
+    def augment(
+        self, crops: View, keypoints: Keypoints, turn: Tensor | float = 0.0
+    ) -> tuple[View, Keypoints]:
         """A random view to learn from, and the image's `keypoints` in it."""
         crops = self.crop(crops)
         keypoints = crops.restrict(keypoints)
-        view = self.view(crops, self.adapter.input_size, hide=keypoints)
+        view = self.view(crops, self.adapter.input_size, keypoints, turn)
         return view, view.to_view(keypoints)
 
     def run(self, estimator: TopdownPoseEstimator, images: Tensor) -> Tensor:
@@ -93,24 +93,51 @@ class EstimatorWrapper(BaseModel):
         inputs = normalise(estimator.data_preprocessor, images)
         with self.precision.on(images.device):
             output = estimator(inputs, None, mode="tensor")
-        return last_stage(output).float().contiguous()
+        return self.adapter.gather(output).float().contiguous()
+
+    def tolerance(self, crops: View) -> Tensor:
+        """(B,) image pixels within which two keypoints are the same: 5% of the input's side."""
+        return 0.05 * max(self.adapter.input_size) / crops.scale
+
+    @torch.no_grad()
+    def look(
+        self, network: Any, crops: View, draw: RandomView, turn: Tensor | float = 0.0
+    ) -> Keypoints:
+        """The keypoints of `network` from a view of `crops`, in the original image.
+
+        A head that has no confidence is as sure as a second look agrees.
+        """
+
+        def keypoints_in(view: View) -> Keypoints:
+            return view.to_image(self.adapter.decode(self.run(network, view.images)))
+
+        view = draw(crops, self.adapter.input_size, turn=turn)
+        found = keypoints_in(view)
+        if not self.adapter.has_confidence:
+            again = keypoints_in(_SECOND_LOOK(view, self.adapter.input_size))
+            found = found._replace(score=closeness(found.xy, again.xy, self.tolerance(crops)))
+        return crops.restrict(found)
 
     def check_dataset(self, dataset: Any) -> None:
         """Stop if `dataset` does not fit this model."""
-        if not isinstance(dataset, CropDataset):
+        if not isinstance(dataset, Crops):
             raise InputError(
                 f"{type(self).__name__} trains on crops. Wrap the {type(dataset).__name__} in "
                 "a CropDataset or, to adapt, an UnlabelledDataset."
             )
-        if dataset.input_size != self.adapter.input_size:
+        self.check_crops(dataset.input_size, dataset.metainfo["num_keypoints"], dataset.origin)
+
+    def check_crops(self, size: tuple[int, int], keypoints: int, origin: Any) -> None:
+        """Stop if the crops of `origin`, of this size and keypoint count, do not fit."""
+        if size != self.adapter.input_size:
             raise InputError(
-                f"The pipeline crops to {dataset.input_size}, but the model's codec expects "
+                f"The pipeline crops to {size}, but the model's codec expects "
                 f"{self.adapter.input_size}. Give both the same `input_size`."
             )
-        keypoints = dataset.metainfo["num_keypoints"]
-        channels = getattr(self.reported.head, "out_channels", keypoints)
+        head = self.reported.head
+        channels = getattr(head, "num_joints", getattr(head, "out_channels", keypoints))
         if channels != keypoints:
             raise InputError(
-                f"The model has {channels} keypoints, but {dataset.origin} has {keypoints}. "
+                f"The model has {channels} keypoints, but {origin} has {keypoints}. "
                 "Give the data set the model's `metainfo`."
             )

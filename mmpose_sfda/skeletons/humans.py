@@ -16,6 +16,21 @@ PANOPTIC15 = Layout.of(
     "right_shoulder right_elbow right_wrist right_hip right_knee right_ankle",
     f"nose-neck-mid_hip-*_hip neck-*_shoulder {_LIMBS}",
 )
+_OPENPOSE = "nose neck right_shoulder right_elbow right_wrist left_shoulder left_elbow left_wrist"
+_LEGS = "right_hip right_knee right_ankle left_hip left_knee left_ankle"
+_FACE = "right_eye left_eye right_ear left_ear"
+BODY25 = Layout.of(
+    "body25",
+    f"{_OPENPOSE} mid_hip {_LEGS} {_FACE} left_big_toe left_small_toe left_heel right_big_toe "
+    "right_small_toe right_heel",
+    "neck-nose-*_eye-*_ear neck-mid_hip-*_hip neck-*_shoulder "
+    f"*_heel-*_ankle-*_big_toe-*_small_toe {_LIMBS}",
+)
+OPENPOSE18 = Layout.of(
+    "openpose18",
+    f"{_OPENPOSE} {_LEGS} {_FACE}",
+    f"neck-nose-*_eye-*_ear *_hip-neck-*_shoulder {_LIMBS}",
+)
 # Campus and Shelf. Their `head_bottom` lies above other layouts' `neck`.
 SHELF14 = Layout.of(
     "shelf14",
@@ -29,6 +44,6 @@ def layout_named(layout: str | dict[str, str]) -> Layout:
     """One of the layouts here by its name, or any other by the arguments of `Layout.of`."""
     if not isinstance(layout, str):
         return Layout.of(**layout)
-    known = {each.name: each for each in (COCO17, PANOPTIC15, SHELF14)}
+    known = {each.name: each for each in (COCO17, PANOPTIC15, SHELF14, BODY25, OPENPOSE18)}
     check_choice("layout", layout, known)
     return known[layout]

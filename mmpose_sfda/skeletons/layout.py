@@ -1,5 +1,6 @@
 """A keypoint layout: names, and the links that draw them."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -30,6 +31,13 @@ class Layout:
         paths = [chain.split("-") for chain in both_sides(chains)]
         links = dict.fromkeys(link for path in paths for link in pairwise(path))
         return cls(name, tuple(both_sides(keypoints)), tuple(links))
+
+    @classmethod
+    def listed(cls, keypoints: Sequence[str], links: Iterable[Sequence[int]] = ()) -> "Layout":
+        """From names, and links by index."""
+        return cls(
+            "listed", tuple(keypoints), tuple((keypoints[a], keypoints[b]) for a, b in links)
+        )
 
     def __post_init__(self) -> None:
         if unknown := {end for link in self.links for end in link} - set(self.keypoints):

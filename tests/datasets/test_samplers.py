@@ -37,16 +37,7 @@ def test_easy_draws_come_from_the_selection():
     assert {each["target"] for each in drawn} == set(range(10))
 
 
-def test_rounds_are_equally_long():
-    sampler = SelfPacedSampler(range(10), seed=0)
-    assert [sampler.round_at(s, 7500) for s in (0, 2499, 2500, 4999, 5000, 7499)] == [
-        0,
-        0,
-        1,
-        1,
-        2,
-        2,
-    ]
+def test_shares_spread_over_the_rounds():
     spread = SelfPacedSampler(range(10), shares=(0.1, 0.2, 0.3), rounds=5, seed=0)
     assert spread.shares.tolist() == pytest.approx([0.1, 0.15, 0.2, 0.25, 0.3])
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from mmpose.codecs import MSRAHeatmap, SimCCLabel, UDPHeatmap
+from mmpose.codecs import SPR, MSRAHeatmap, UDPHeatmap
 from torch import nn
 
 from mmpose_sfda.errors import InputError
@@ -60,7 +60,7 @@ def test_an_empty_heatmap_gives_no_keypoint(codec):
 @pytest.mark.parametrize(
     ("codec", "name"),
     [
-        (SimCCLabel((96, 128)), "SimCCLabel"),
+        (SPR((96, 128), (24, 32), sigma=2), "SPR"),
         (UDPHeatmap(heatmap_type="combined", **SIZES), "combined"),
     ],
 )

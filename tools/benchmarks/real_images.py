@@ -1,67 +1,122 @@
-"""Adapts one source model to real images with each recipe, and prints a table of PCK."""
+"""Adapts one source model to real images: recipes x targets x seeds, in one table of PCK."""
 
 import argparse
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.io.files import read_json
 
-from runs import ROOT, Run, parse_options
+from runs import ROOT, Run, add_run_arguments, mean_and_spread, parse_options
+from shifts import target_folder
 
-# The row's name, its config, and its BatchNorm policy.
+SHIFTED = ["buffy", "lspet", "low_light", "blurred", "inverted", "jittered"]
+_POLICY = "default_hooks.mean_teacher.batch_norm"
+_VOTING = "model.losses.consensus.voting"
+# Each row's config under configs/benchmark/, and its options.
+BASELINES: dict[str, tuple[str, dict[str, Any]]] = {
+    "statistics": ("statistics", {"train_cfg.minutes": None}),
+    "pseudo_labels": ("pseudo_labels", {}),
+    "mean_teacher_train": ("mean_teacher", {_POLICY: "train"}),
+    "mean_teacher_frozen": ("mean_teacher", {_POLICY: "frozen"}),
+    "maps_train": ("maps", {_POLICY: "train"}),
+    "maps_frozen": ("maps", {_POLICY: "frozen"}),
+}
 RECIPES = {
-    "easy_hard": ("easy_hard", "frozen"),
-    "mean_teacher_train": ("mean_teacher", "train"),
-    "mean_teacher_frozen": ("mean_teacher", "frozen"),
-    "maps_train": ("maps", "train"),
-    "maps_frozen": ("maps", "frozen"),
+    "source": ("maps", {}),
+    **BASELINES,
+    "easy_hard": ("easy_hard", {}),
+    "default": ("default", {}),
+    "rate_x100": ("default", {"optim_wrapper.optimizer.lr": 3e-2}),
+    # The default recipe, less one ingredient each.
+    "no_voting": ("default", {f"{_VOTING}.turns": 1, f"{_VOTING}.views": 0}),
+    "no_turns": ("default", {f"{_VOTING}.turns": 1}),
+    "no_turning": ("default", {"model.losses.consensus.turning": False}),
+    "no_antialias": ("default", {f"{_VOTING}.antialias": False}),
+    "no_floor": ("default", {"model.losses.consensus.floor": 0}),
+    "no_statistics": ("default", {"default_hooks.statistics.samples": 0}),
+    "no_cubic": ("default", {"model.student_view.cubic": False}),
+    "no_plain": ("default", {"model.student_view.plain": 0}),
+    "no_cutouts": ("default", {"model.student_view.cutouts": 0}),
+    "no_guard": ("default", {"default_hooks.guard.checks": 0}),
 }
 
 
-def measure(args: argparse.Namespace, recipe: str | None, target: str) -> dict[str, Any]:
-    """The result of one cell. No recipe means the source model as it is."""
-    config, batch_norm = RECIPES[recipe or "easy_hard"]
-    data = args.data.resolve()
-    source = data / "source_model/model.pth"
+def run_of(args: argparse.Namespace, recipe: str, target: str, seed: int) -> Run:
+    """The run behind one figure."""
+    config, own = RECIPES[recipe]
+    data, out = args.data.resolve(), args.out.resolve()
     options = {
-        "data_root": data / target,
+        "data_root": target_folder(target, data, out / "data"),
         "model.estimator": data / "source_model/config.py",
-        "model.source_checkpoint": source,
-        "default_hooks.mean_teacher.batch_norm": batch_norm,
-        "train_cfg.minutes": args.minutes,
-        "randomness.seed": args.seed,
-        **parse_options(args.cfg_options),
+        "model.source_checkpoint": data / "source_model/model.pth",
     }
-    folder = args.out / target / (recipe or "source")
-    run = Run(ROOT / f"configs/benchmark/{config}.py", folder, options, threads=1)
-    checkpoint = run.train() if recipe else source
-    return dict(run.test(checkpoint), steps=checkpoint.stem.removeprefix("iter_"))
+    if recipe != "source":
+        options |= {"train_cfg.minutes": args.minutes, "randomness.seed": seed}
+        options |= own | parse_options(args.cfg_options)
+    name = recipe if recipe == "source" else f"{recipe}_{args.minutes:g}x{args.threads}_{seed}"
+    return Run(ROOT / f"configs/benchmark/{config}.py", out / target / name, options, args.threads)
+
+
+def measure(run: Run) -> tuple[float, bool]:
+    """The PCK, and whether the guard gave the source model back."""
+    trains = "randomness.seed" in run.options
+    pck = run.test(run.train() if trains else run.options["model.source_checkpoint"])["PCK"]
+    record = run.folder / "guard.json"
+    return pck, record.exists() and read_json(record)["chosen"] is None
+
+
+def table(results: dict[tuple[str, str], list[tuple[float, bool]]], targets: list[str]) -> str:
+    """A row for each recipe. A * marks each run that the guard turned down."""
+    shifted = [target for target in targets if target in SHIFTED]
+    rows = []
+    for recipe in dict.fromkeys(recipe for recipe, _ in results):
+        row, gains, worst = [recipe], {}, []
+        for target in targets:
+            pcks, refused = zip(*results[recipe, target])
+            source = results["source", target][0][0]
+            row.append(mean_and_spread(pcks) + "*" * sum(refused))
+            gains[target] = statistics.fmean(pcks) - source
+            worst.append(min(pcks) - source)
+        gain = f"{statistics.fmean(gains[each] for each in shifted):+.1f}" if shifted else ""
+        rows.append([*row, gain, f"{min(worst):+.1f}"])
+    return markdown_table(["PCK@0.05", *targets, "Mean gain, shifted", "Worst run"], rows)
+
+
+def parser() -> argparse.ArgumentParser:
+    """The options that say which runs are meant."""
+    made = argparse.ArgumentParser(description=__doc__)
+    made.add_argument("data", type=Path, help="holds source_model/ and a folder per target")
+    add_run_arguments(made)
+    made.set_defaults(out=Path("work_dirs/real_images"))
+    made.add_argument("--targets", nargs="+", default=[*SHIFTED, "lsp"])
+    made.add_argument("--recipes", nargs="+", choices=RECIPES, default=[*BASELINES, "default"])
+    made.add_argument("--minutes", type=float, default=10, help="for each run")
+    made.add_argument("--threads", type=int, default=2, help="for each run")
+    made.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    return made
+
+
+def planned(args: argparse.Namespace) -> dict[tuple[str, str], list[Run]]:
+    """The runs of each cell. Only the default recipe takes more than the first seed."""
+    return {
+        (recipe, target): [
+            run_of(args, recipe, target, seed)
+            for seed in (args.seeds if recipe == "default" else args.seeds[:1])
+        ]
+        for recipe in dict.fromkeys(["source", *args.recipes])
+        for target in args.targets
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds source_model/ and a folder per target")
-    parser.add_argument("--out", type=Path, default=Path("work_dirs/real_images"))
-    parser.add_argument("--targets", nargs="+", default=["buffy", "lspet", "lsp"])
-    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
-    parser.add_argument("--minutes", type=float, default=5, help="for each run, on one core")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
-    parser.add_argument("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE")
-    args = parser.parse_args()
-
-    cells = [(recipe, target) for recipe in [None, *args.recipes] for target in args.targets]
+    args = parser().parse_args()
     with ThreadPoolExecutor(args.jobs) as pool:
-        results = dict(zip(cells, pool.map(lambda cell: measure(args, *cell), cells)))
-    rows = [["source only", *(f"{results[None, each]['PCK']:.1f}" for each in args.targets)]]
-    for recipe in args.recipes:
-        rows.append([recipe])
-        for target in args.targets:
-            result = results[recipe, target]
-            gain = result["PCK"] - results[None, target]["PCK"]
-            rows[-1].append(f"{result['PCK']:.1f} ({gain:+.1f}; {result['steps']} steps)")
-    print(markdown_table(["PCK@0.05", *args.targets], rows))
+        jobs = {cell: pool.map(measure, runs) for cell, runs in planned(args).items()}
+        results = {cell: list(found) for cell, found in jobs.items()}
+    print(table(results, args.targets))
 
 
 if __name__ == "__main__":

@@ -6,15 +6,18 @@ import os
 import statistics
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mmpose_sfda.io.files import atomic, read_json, write_json
+from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.io.weights import last_checkpoint
 
 ROOT = Path(__file__).resolve().parents[2]
+_READING = threading.Lock()
 
 
 @dataclass
@@ -31,7 +34,7 @@ class Run:
         self._claim_folder()
         if not (self.folder / "finished").exists():
             resume = ["--resume"] if last_checkpoint(self.folder) else []
-            self._script("train", *resume)
+            self._script("train", "--no-validate", *resume)
             (self.folder / "finished").touch()
         return last_checkpoint(self.folder) or sys.exit(f"error: {self.folder} has no checkpoint.")
 
@@ -46,10 +49,12 @@ class Run:
 
     def _claim_folder(self) -> None:
         path = self.folder / "options.json"
-        wanted = json.loads(json.dumps([self.config.name, self.options], default=str))
+        with _READING:  # mmengine reads a config through shared state
+            settings = read_config(self.config).to_dict()
+        wanted = json.loads(json.dumps([settings, self.options], default=str))
         has_results = last_checkpoint(self.folder) or (self.folder / "metrics.json").exists()
         if has_results and not (path.exists() and read_json(path) == wanted):
-            sys.exit(f"error: {self.folder} holds a run with other options. Choose another --out.")
+            sys.exit(f"error: {self.folder} holds a run with other settings. Choose another --out.")
         write_json(path, wanted)
 
     def _script(self, name: str, *arguments: str) -> None:

@@ -11,8 +11,8 @@ from mmpose_sfda.datasets.native.base import WHOLE_IMAGE, NativeDataset, bounds,
 from mmpose_sfda.datasets.native.splits import shuffled_cut
 from mmpose_sfda.io.arrays import parsing, read_mat
 from mmpose_sfda.io.files import read_json
-from mmpose_sfda.io.images import read_frame
 from mmpose_sfda.io.index_cache import cached_index
+from mmpose_sfda.io.videos import read_frame
 
 # Never map these by SMPL's names: the images are mirrored against them. The papers take the
 # collars, 13 and 14, for shoulders.

@@ -1,18 +1,24 @@
 """MMPose's MSRA and UDP codecs, on batched tensors."""
 
+from typing import Any
+
 import torch
 from mmpose.codecs import MSRAHeatmap, UDPHeatmap
+from mmpose.models.utils.tta import flip_heatmaps
 from torch import Tensor
 
 from mmpose_sfda.geometry import gaussians
+from mmpose_sfda.geometry.affine import scaled
 from mmpose_sfda.geometry.views import Keypoints
+from mmpose_sfda.models.adapters.base import Adapter
 
 # Where a heatmap is nearly flat, a Newton step can land anywhere.
 _MAX_NEWTON_STEP = 2.0
 
 
-def _scaled(xy: Tensor, x: float, y: float) -> Tensor:
-    return torch.stack([xy[..., 0] * x, xy[..., 1] * y], dim=-1)
+def last_stage(output: Any) -> Tensor:
+    """A heatmap head's final output. Some heads give one for each stage."""
+    return output[-1] if isinstance(output, list | tuple) else output
 
 
 class _Neighbours:
@@ -30,11 +36,11 @@ class _Neighbours:
         return self.values[..., (step[1] + 2) * 5 + step[0] + 2]
 
 
-class HeatmapAdapter:
-    """Goes between (B, K, H, W) heatmaps and keypoints in the pixels of the model's input."""
+class HeatmapAdapter(Adapter):
+    """Outputs are (B, K, H, W) heatmaps."""
 
     def __init__(self, codec: MSRAHeatmap | UDPHeatmap) -> None:
-        self.input_size: tuple[int, int] = tuple(codec.input_size)
+        self.input_size = tuple(codec.input_size)
         self.size: tuple[int, int] = tuple(codec.heatmap_size)
         self.stride: list[float] = codec.scale_factor.tolist()
         self.sigma: float = codec.sigma
@@ -42,9 +48,12 @@ class HeatmapAdapter:
         self.subpixel: bool = self.udp or codec.unbiased
         self.blur_radius: int = codec.blur_kernel_size // 2
 
+    def gather(self, raw: Any) -> Tensor:
+        return last_stage(raw)
+
     def encode(self, xy: Tensor) -> Tensor:
         """H(y) of MAPS: a Gaussian at each of the (B, K, 2) keypoints."""
-        cells = _scaled(xy, 1 / self.stride[0], 1 / self.stride[1])
+        cells = scaled(xy, 1 / self.stride[0], 1 / self.stride[1])
         centres = cells if self.subpixel else (cells + 0.5).floor()
         return gaussians.render(centres, self.size, self.sigma)
 
@@ -55,7 +64,10 @@ class HeatmapAdapter:
         x, y = cell % self.size[0], cell // self.size[0]
         refine = self._newton_step if self.subpixel else self._quarter_step
         cells = torch.stack([x, y], dim=-1) + refine(heatmaps, x, y)
-        return Keypoints(_scaled(cells, *self.stride), score, score > 0)
+        return Keypoints(scaled(cells, *self.stride), score, score > 0)
+
+    def unflip(self, output: Tensor, flip_indices: list[int], test_cfg: dict[str, Any]) -> Tensor:
+        return flip_heatmaps(output, flip_indices, shift_heatmap=test_cfg.get("shift_heatmap"))
 
     def error(self, heatmaps: Tensor, keypoints: Keypoints) -> Tensor:
         """(B, K) mean squared error against `keypoints`; 0 where they are not valid."""

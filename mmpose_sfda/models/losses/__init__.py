@@ -1,5 +1,7 @@
 """Losses. Each takes the `Step` of a `TeacherStudent` and returns one number."""
 
+from mmpose_sfda.models.losses.consensus import ConsensusLoss
+from mmpose_sfda.models.losses.labelled import LabelledLoss
 from mmpose_sfda.models.losses.maps import (
     ConsistencyLoss,
     SelfMixupLoss,
@@ -7,4 +9,11 @@ from mmpose_sfda.models.losses.maps import (
     regression_loss,
 )
 
-__all__ = ["ConsistencyLoss", "SelfMixupLoss", "SelfPacedLoss", "regression_loss"]
+__all__ = [
+    "ConsensusLoss",
+    "ConsistencyLoss",
+    "LabelledLoss",
+    "SelfMixupLoss",
+    "SelfPacedLoss",
+    "regression_loss",
+]

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints
-from mmpose_sfda.models.adapters import HeatmapAdapter
+from mmpose_sfda.models.adapters import Adapter
 
 if TYPE_CHECKING:
     from mmpose_sfda.models.teacher_student import Step
 
 
-def regression_loss(adapter: HeatmapAdapter, output: Tensor, keypoints: Keypoints) -> Tensor:
+def regression_loss(adapter: Adapter, output: Tensor, keypoints: Keypoints) -> Tensor:
     """Eq. 1, 2 and 7: (B, K) half the error against labels or pseudo labels in the same view."""
     return 0.5 * adapter.error(output, keypoints)
 
@@ -87,10 +87,14 @@ class SelfPacedLoss:
 
     Args:
         weight: Beta_s of Eq. 10; 0 switches the loss, and with it the selection, off.
+        threshold: The confidence that a label needs.
     """
 
     weight: float = 1.0
+    threshold: float = 0.0
 
     def __call__(self, step: "Step") -> Tensor:
-        view, labels = step.model.augment(step.easy["view"], step.easy["keypoints"])
+        labels = step.easy["keypoints"]
+        labels = labels._replace(valid=labels.valid & (labels.score >= self.threshold))
+        view, labels = step.model.augment(step.easy["view"], labels)
         return regression_loss(step.model.adapter, step.student(view.images), labels).mean()

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.weights import estimator_weights, load_strictly
+from mmpose_sfda.models.adapters.heatmap import last_stage
 from mmpose_sfda.models.adversarial import Domain
-from mmpose_sfda.models.wrapper import last_stage
 from mmpose_sfda.skeletons.humans import COCO17
 
 

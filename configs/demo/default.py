@@ -1,0 +1,13 @@
+# The demo's adaptation: the default recipe as it is.
+_base_ = ["../_base_/recipes/default.py", "animals.py"]
+
+data_root = "work_dirs/demo/data/target"
+
+model = dict(
+    estimator=_base_.estimator,
+    source_checkpoint="work_dirs/demo/source",
+    source_hint="`mmpose-sfda demo` trains it.",
+)
+train_dataset = dict(_base_.folder, type="CocoBoxDataset", ann_file="unlabelled.json")
+train_dataloader = dict(num_workers=0)
+train_cfg = dict(max_iters=1000)

@@ -1,0 +1,78 @@
+"""Cuts an instance out of its image exactly as the model's test pipeline would."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from mmpose.datasets.transforms import TopdownAffine
+from mmpose.structures.bbox import get_udp_warp_matrix, get_warp_matrix
+from torch.utils.data import default_collate
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.views import View
+from mmpose_sfda.io.instances import Instances
+
+# All that says where an instance is. No other key reaches the pipeline.
+_PLACE_KEYS = ("img", "img_path", "bbox", "bbox_center", "bbox_scale")
+
+
+class Cropper:
+    """Runs the `steps` before `TopdownAffine`, which gives the crop's size.
+
+    Args:
+        context: The crop's side over the model input's. Above 1, views that zoom out or rotate
+            show the real surroundings where they would show black.
+        origin: Whose pipeline this is, for messages.
+    """
+
+    def __init__(
+        self, steps: Sequence[Any], flip_indices: Sequence[int], context: float, origin: Any
+    ) -> None:
+        at = next((i for i, step in enumerate(steps) if isinstance(step, TopdownAffine)), None)
+        if at is None:
+            raise InputError(
+                f"The pipeline of {origin} has no TopdownAffine. Only top-down models are "
+                "supported: give the data set the model's test pipeline."
+            )
+        if context < 1:
+            raise InputError(f"`context` must be at least 1, not {context}.")
+        self._steps, self._affine = steps[:at], steps[at]
+        self.input_size = tuple(self._affine.input_size)
+        self._margin = np.round(np.array(self.input_size) * (context - 1) / 2).astype(int)
+        self.size = tuple((self.input_size + 2 * self._margin).tolist())
+        self._flip_indices = torch.tensor(flip_indices)
+
+    def __call__(self, info: dict[str, Any]) -> View:
+        """One instance's crop, with no batch dimension."""
+        place, scale = self._place(info)
+        make = get_udp_warp_matrix if self._affine.use_udp else get_warp_matrix
+        matrix = np.eye(3, dtype=np.float32)
+        matrix[:2] = make(place["bbox_center"][0], scale[0], 0.0, self.input_size)
+        matrix[:2, 2] += self._margin
+        image = torch.from_numpy(cv2.warpAffine(place["img"], matrix[:2], self.size))
+        return View(image.permute(2, 0, 1).contiguous(), torch.tensor(matrix), self._flip_indices)
+
+    def side(self, box: np.ndarray) -> float:
+        """The longer side, in the image's pixels, of what the model sees of a box."""
+        return float(self._place(dict(img=np.zeros((1, 1, 3), np.uint8), bbox=box[None]))[1].max())
+
+    def _place(self, info: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
+        place = {key: info[key] for key in _PLACE_KEYS if key in info}
+        for step in self._steps:
+            place = step(place)
+        width, height = self.input_size
+        return place, self._affine._fix_aspect_ratio(place["bbox_scale"], width / height)
+
+    def batches(self, instances: Instances, size: int) -> Iterator[tuple[np.ndarray, View]]:
+        """The rows and crops of those instances whose frames decode."""
+        crops = (
+            (row, self(dict(img=image, bbox=row["box"][None])))
+            for image, rows in instances.images()
+            for row in rows
+        )
+        while batch := list(islice(crops, size)):
+            rows, views = zip(*batch)
+            yield np.array(rows), default_collate(list(views))

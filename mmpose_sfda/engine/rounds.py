@@ -1,0 +1,152 @@
+"""Rounds: at the start of each, the teacher labels the whole pool of crops."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from mmengine.dist import all_reduce, broadcast, get_dist_info
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from mmpose_sfda.datasets.samplers import easiest
+from mmpose_sfda.engine.probe import Probe
+from mmpose_sfda.geometry.views import Keypoints, View
+from mmpose_sfda.io.sampling import evenly
+from mmpose_sfda.models import ConsensusLoss, TeacherStudent
+from mmpose_sfda.models.augment import RandomView
+from mmpose_sfda.models.folding import folded
+
+# `labels`: (N, K, 4) x, y, score and validity for every crop; `selected`: the crops to learn from.
+Selection = dict[str, Any]
+_TURN_SAMPLES = 64
+
+
+def _packed(found: Keypoints) -> Tensor:
+    return torch.cat([found.xy, found.score[..., None], found.valid[..., None]], dim=-1)
+
+
+def _labels(selection: Selection, index: Tensor) -> Keypoints:
+    labels = selection["labels"][index]
+    return Keypoints(labels[..., :2], labels[..., 2], labels[..., 3] > 0)
+
+
+class Rounds(ABC):
+    """`count` equally long rounds over the pool of `loader`'s sampler."""
+
+    count: int
+
+    def __init__(self, model: TeacherStudent, loader: DataLoader) -> None:
+        self.model, self.loader = model, loader
+        self.dataset: Any = loader.dataset
+        self.sampler: Any = loader.sampler
+
+    @abstractmethod
+    def cost(self, pool: int) -> int:
+        """At most how many crops go through the network, over all the rounds."""
+
+    @abstractmethod
+    def select(self, number: int) -> Selection:
+        """The selection of round `number`, from 0."""
+
+    def begin(self, selection: Selection) -> None:  # noqa: B027
+        """Tell the sampler."""
+
+    @abstractmethod
+    def attach(self, batch: dict[str, Any], selection: Selection) -> None:
+        """Give the batch its pseudo labels."""
+
+    def _each(
+        self, score: Callable[[View], list[Tensor]], *shapes: tuple[int, ...]
+    ) -> list[Tensor]:
+        """What `score` gives for each crop of the pool. Each rank does a part, and gets all."""
+        rank, world_size = get_dist_info()
+        part = DataLoader(
+            self.dataset,
+            self.loader.batch_size,
+            sampler=self.sampler.pool[rank::world_size].tolist(),
+            num_workers=self.loader.num_workers,
+            worker_init_fn=self.loader.worker_init_fn,
+            pin_memory=self.loader.pin_memory,
+        )
+        device = self.model.data_preprocessor.device
+        results = [torch.zeros(len(self.dataset), *shape, device=device) for shape in shapes]
+        self.model.eval()
+        for batch in map(self.model.data_preprocessor, part):
+            for result, values in zip(results, score(batch["view"])):
+                result[batch["index"]] = values
+        for result in results:
+            all_reduce(result)
+        return [result.cpu() for result in results]
+
+
+class SelfPacedRounds(Rounds):
+    """Step 3 of MAPS's Algorithm 1: label every sample, and keep the easy ones."""
+
+    def __init__(self, model: TeacherStudent, loader: DataLoader) -> None:
+        super().__init__(model, loader)
+        self.count = len(self.sampler.shares)
+
+    def cost(self, pool: int) -> int:
+        return 2 * pool * self.count
+
+    def select(self, number: int) -> Selection:
+        """Eq. 11."""
+
+        def score(crops: View) -> list[Tensor]:
+            found = self.model.label(crops, RandomView())
+            return [_packed(found), self.model.difficulty(crops, found)]
+
+        labels, difficulty = self._each(score, (self.dataset.metainfo["num_keypoints"], 4), ())
+        pool = torch.from_numpy(self.sampler.pool)
+        selected = pool[easiest(difficulty[pool], self.sampler.shares[number])]
+        return dict(selected=selected, difficulty=difficulty, labels=labels)
+
+    def begin(self, selection: Selection) -> None:
+        self.sampler.selected = selection["selected"]
+
+    def attach(self, batch: dict[str, Any], selection: Selection) -> None:
+        batch["easy"]["keypoints"] = _labels(selection, batch["easy"]["index"])
+
+
+class ConsensusRounds(Rounds):
+    """Labels every crop by the votes of many views, once: more rounds drift to the mean pose."""
+
+    def __init__(self, model: TeacherStudent, loader: DataLoader, loss: ConsensusLoss) -> None:
+        super().__init__(model, loader)
+        self.loss, self.count = loss, 1
+
+    def cost(self, pool: int) -> int:
+        vote = self.loss.vote
+        return pool * (vote.turns + vote.views) + min(pool, _TURN_SAMPLES) * vote.turns
+
+    def select(self, number: int) -> Selection:
+        model, vote, pool = self.model, self.loss.vote, self.sampler.pool
+        network = folded(model.teacher)
+        probe = Probe(model, self.dataset, evenly(pool, _TURN_SAMPLES))
+        shares = vote.shares(model, network, probe.batches)
+        broadcast(shares)
+        [labels] = self._each(
+            lambda crops: [_packed(vote(model, network, crops, shares))],
+            (self.dataset.metainfo["num_keypoints"], 4),
+        )
+        labels[pool, :, 3] *= self.loss.taught(labels[pool, :, 2])
+        return dict(
+            selected=torch.from_numpy(pool),
+            labels=labels,
+            turned=1 - float(shares.max() / shares.sum()),
+        )
+
+    def attach(self, batch: dict[str, Any], selection: Selection) -> None:
+        target = batch.get("target", batch)
+        target.update(keypoints=_labels(selection, target["index"]), turned=selection["turned"])
+
+
+def rounds_for(model: Any, loader: DataLoader) -> Rounds | None:
+    """The rounds that the losses of `model` need, if any."""
+    if not isinstance(model, TeacherStudent):
+        return None
+    for loss in model.losses.values():
+        if isinstance(loss, ConsensusLoss):
+            return ConsensusRounds(model, loader, loss)
+    return SelfPacedRounds(model, loader) if model.is_self_paced else None

@@ -1,0 +1,74 @@
+"""Figures that tell, with no labels, whether a model has got better or worse."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mmpose_sfda.geometry.views import Keypoints
+
+MARGIN = 0.03  # a smaller change in `steadiness` is within the noise of a hundred crops
+_BLIND, _MOST_DRIFT = 0.35, 0.05
+
+
+class Health(NamedTuple):
+    """A model's figures on some crops. All but `spread` run from 0 to 1."""
+
+    agreement: float  # the share of keypoints on which two views of a crop agree
+    fidelity: float  # the share of the reference's keypoints that the plain crop gives too
+    spread: float  # how far the poses of different crops lie apart, in tolerances
+    confidence: float
+
+    @property
+    def steadiness(self) -> float:
+        """Training raises agreement even as a model drifts, so fidelity counts as much."""
+        return self.agreement + self.fidelity
+
+
+def _near(first: Keypoints, second: Keypoints, tolerance: Tensor) -> Tensor:
+    return (first.xy - second.xy).norm(dim=-1) < tolerance[:, None]
+
+
+def agreement(looks: Sequence[Keypoints], tolerance: Tensor) -> Tensor:
+    """(B, K) the share of pairs of `looks` that find a keypoint within the (B,) `tolerance`."""
+    pairs = [_near(a, b, tolerance) & a.valid & b.valid for a, b in combinations(looks, 2)]
+    return torch.stack(pairs).float().mean(dim=0)
+
+
+def health(
+    looks: Sequence[Keypoints], reference: Keypoints, centres: Tensor, tolerance: Tensor
+) -> Health:
+    """The figures of `looks`, the first of which is at the plain crops round (B, 2) `centres`.
+
+    A keypoint weighs as much as the `reference` is sure of it, so unseen ones hardly count.
+    """
+    weight = reference.score / reference.score.sum().clamp(min=1e-12)
+    plain = looks[0]
+    poses = (plain.xy - centres[:, None]) / tolerance[:, None, None]
+    apart = (poses - poses.median(dim=0).values).norm(dim=-1)
+    figures = agreement(looks, tolerance), _near(plain, reference, tolerance), apart, plain.score
+    return Health(*(float((each * weight).sum().nan_to_num(0, 0, 0)) for each in figures))
+
+
+def is_blind(start: Health) -> bool:
+    """Whether a model's views agree so seldom that its labels would be noise."""
+    return start.agreement < _BLIND
+
+
+def objection(adapted: Health, source: Health, has_labels: bool = False) -> str | None:
+    """Why `adapted` should not replace `source`, if there is a reason.
+
+    Labels may lead a model away from what the source was sure of, so then that is no reason.
+    """
+    drift = 0 if has_labels else source.fidelity - adapted.fidelity
+    reasons = {
+        "the model lost its confidence": adapted.confidence <= source.confidence / 2,
+        "the model gives nearly one pose for every image": adapted.spread < source.spread / 2,
+        "the model drifted from what the source model was sure of": drift > _MOST_DRIFT,
+        "the model is no steadier than the source model": (
+            adapted.agreement - source.agreement - drift < (0 if has_labels else MARGIN)
+        ),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)

@@ -1,0 +1,9 @@
+"""Even samples of long sequences."""
+
+import numpy as np
+
+
+def evenly(values: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of `values`, each from the middle of an equal part of them."""
+    count = min(count, len(values))
+    return values[(2 * np.arange(count) + 1) * len(values) // (2 * count or 1)]

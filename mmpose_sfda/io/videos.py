@@ -1,0 +1,90 @@
+"""Video files, read and written one frame at a time, upright and in BGR."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import atomic
+from mmpose_sfda.io.images import check_size, unreadable
+
+
+class Video(NamedTuple):
+    """What a video holds."""
+
+    frames: int
+    fps: float
+    size: tuple[int, int]  # width and height, upright
+
+
+@contextlib.contextmanager
+def _opened(path: str | Path) -> Iterator[cv2.VideoCapture]:
+    # An absolute path, so that FFmpeg never takes a file's name for an address.
+    video = cv2.VideoCapture(str(Path(path).resolve()), cv2.CAP_FFMPEG)
+    try:
+        if not video.isOpened():
+            raise unreadable(path)
+        video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        yield video
+    finally:
+        video.release()
+
+
+def describe(path: Path) -> Video:
+    """The frames are counted, without decoding them: a header's count is often a guess."""
+    with _opened(path) as video:
+        check_size(path, video.get(cv2.CAP_PROP_FRAME_WIDTH), video.get(cv2.CAP_PROP_FRAME_HEIGHT))
+        fps, first = video.get(cv2.CAP_PROP_FPS), video.read()[1]
+    if first is None:
+        raise unreadable(path)
+    with _opened(path) as video:
+        video.set(cv2.CAP_PROP_FORMAT, -1)
+        frames = sum(1 for _ in iter(video.grab, False))
+    return Video(frames, fps, (first.shape[1], first.shape[0]))
+
+
+def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
+    """The frames of the rising `numbers`, counted from 0, until the video ends.
+
+    They are decoded in order, since seeking lands on the wrong frame in many files.
+    """
+    with _opened(path) as video:
+        position = 0
+        for number in numbers:
+            if not all(video.grab() for _ in range(number + 1 - position)):
+                return
+            position = number + 1
+            yield video.retrieve()[1]
+
+
+def read_frame(path: str | Path, number: int) -> np.ndarray:
+    """One frame of a short clip, by seeking."""
+    with _opened(path) as video:
+        video.set(cv2.CAP_PROP_POS_FRAMES, number)
+        found, frame = video.read()
+    if not found:
+        raise unreadable(f"{path} (frame {number})")
+    return frame
+
+
+@contextlib.contextmanager
+def video_writer(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yields a function that takes frames of one size. They become an MP4 file, atomically."""
+    writer = cv2.VideoWriter()
+
+    def write(frame: np.ndarray) -> None:
+        if not writer.isOpened():
+            code = cv2.VideoWriter.fourcc(*"mp4v")
+            if not writer.open(str(scratch.absolute()), code, round(fps, 2), frame.shape[1::-1]):
+                raise InputError(f"Cannot write the video {path}. Check the folder and the disk.")
+        writer.write(frame)
+
+    with atomic(path) as scratch:
+        try:
+            yield write
+        finally:
+            writer.release()

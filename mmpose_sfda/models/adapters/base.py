@@ -1,0 +1,35 @@
+"""What the rest of the package may ask about a head's output."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from torch import Tensor
+
+from mmpose_sfda.geometry.views import Keypoints
+
+
+class Adapter(ABC):
+    """Goes between one (B, K, ...) tensor of outputs and keypoints in the input's pixels."""
+
+    input_size: tuple[int, int]
+    has_confidence = True  # if not, the scores of `decode` rank nothing
+
+    @abstractmethod
+    def gather(self, raw: Any) -> Tensor:
+        """What the head's `forward` returned, as one tensor."""
+
+    @abstractmethod
+    def decode(self, output: Tensor) -> Keypoints:
+        """The keypoints, with a confidence from about 0 to 1."""
+
+    @abstractmethod
+    def unflip(self, output: Tensor, flip_indices: list[int], test_cfg: dict[str, Any]) -> Tensor:
+        """The output for a mirrored image, mirrored back as MMPose's flip test does it."""
+
+    @abstractmethod
+    def error(self, output: Tensor, keypoints: Keypoints) -> Tensor:
+        """(B, K) error against `keypoints`; 0 where they are not valid."""
+
+    @abstractmethod
+    def mixup_error(self, mixed: Tensor, first: Tensor, second: Tensor, ratio: float) -> Tensor:
+        """(B, K) error of the output for a mixed image, given the outputs for its two parts."""

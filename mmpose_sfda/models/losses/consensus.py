@@ -1,0 +1,49 @@
+"""The loss of the default recipe."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import torch
+from mmpose.registry import MODELS
+from torch import Tensor
+
+from mmpose_sfda.models.losses.maps import regression_loss
+from mmpose_sfda.models.voting import Voting
+
+if TYPE_CHECKING:
+    from mmpose_sfda.models.teacher_student import Step
+
+
+@MODELS.register_module()
+@dataclass
+class ConsensusLoss:
+    """From one view, the student must find what many of the source model's views agree on.
+
+    Args:
+        weight: 0 switches the loss, and with it the voting, off.
+        voting: The fields of a `Voting`.
+        floor: A label counts from this share of the best keypoint's typical score on. So a
+            keypoint that the footage does not show is never taught.
+        turning: Whether crops get quarter turns, as often as bodies in the footage lie at an
+            unusual angle. The sure labels of upright ones then teach those angles too.
+    """
+
+    weight: float = 1.0
+    voting: dict[str, Any] = field(default_factory=dict)
+    floor: float = 0.25
+    turning: bool = True
+
+    def __post_init__(self) -> None:
+        self.vote = Voting(**self.voting)
+
+    def taught(self, scores: Tensor) -> Tensor:
+        """Which of the (N, K) labels of all the crops count."""
+        return scores > self.floor * scores.median(dim=0).values.max()
+
+    def __call__(self, step: "Step") -> Tensor:
+        crops, labels = step.target["view"], step.target["keypoints"]
+        draw = torch.rand_like(crops.scale)
+        turned = draw < step.target.get("turned", 0) * self.turning
+        turn = 90 * torch.randint_like(draw, 1, 4) * turned
+        view, labels = step.model.augment(crops, labels, turn)
+        return regression_loss(step.model.adapter, step.student(view.images), labels).mean()

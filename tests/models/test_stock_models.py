@@ -1,0 +1,109 @@
+"""MMPose's and MMDetection's own configs, with random weights."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from mmdet.apis import inference_detector, init_detector
+from mmengine.registry import DefaultScope, init_default_scope
+from mmpose.apis import inference_topdown, init_model
+from mmpose.registry import MODELS
+
+from mmpose_sfda.apis import adapt
+from mmpose_sfda.compat.checkpoints import load_checkpoint
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.images import write_image
+from mmpose_sfda.io.source_config import read_config
+from mmpose_sfda.models.detector import Detector
+from mmpose_sfda.models.predictor import Predictor
+from mmpose_sfda.models.voting import Voting
+
+BODY = "mmpose::body_2d_keypoint/"
+HEATMAP = f"{BODY}topdown_heatmap/coco/td-hm_"
+STOCK = dict(
+    resnet=f"{HEATMAP}res50_8xb64-210e_coco-256x192.py",
+    hrnet=f"{HEATMAP}hrnet-w32_udp-8xb64-210e_coco-256x192.py",
+    pvt=f"{HEATMAP}pvt-s_8xb64-210e_coco-256x192.py",  # LayerNorm
+    rtmpose=f"{BODY}rtmpose/coco/rtmpose-t_8xb256-420e_coco-256x192.py",
+    rle=f"{BODY}topdown_regression/coco/td-reg_mobilenetv2_rle-pretrained-8xb64-210e_coco-256x192.py",
+    dsnt=f"{BODY}integral_regression/coco/ipr_res50_dsnt-8xb64-210e_coco-256x256.py",
+)
+
+
+def picture(seed=0):
+    coarse = np.random.default_rng(seed).integers(0, 255, (15, 12, 3), np.uint8)
+    return coarse.repeat(10, axis=0).repeat(10, axis=1)
+
+
+def random_checkpoint(config, path, size=(128, 128)):
+    """Weights whose BatchNorm statistics are real, so that outputs depend on the image."""
+    model = MODELS.build(config.model)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        model.train().extract_feat(torch.randn(2, 3, *size))
+    torch.save(dict(state_dict=model.state_dict()), path)
+    return path
+
+
+@pytest.mark.parametrize("name", STOCK)
+def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path, monkeypatch):
+    config = read_config(STOCK[name])
+    checkpoint = random_checkpoint(config, tmp_path / "source.pth")
+    box = np.array([[10.0, 20, 90, 140]], np.float32)
+    [stock] = inference_topdown(init_model(config, str(checkpoint), "cpu"), picture(), box)
+    model = Predictor(STOCK[name], checkpoint, "fp32")
+    crop = model.cropper()(dict(img=picture(), bbox=box))
+    ours = model.predict(type(crop)(*(part[None] for part in crop)))
+    assert config.model.test_cfg.flip_test
+    xy, scores = stock.pred_instances.keypoints[0], stock.pred_instances.keypoint_scores[0]
+    # MMPose places no keypoint where a heatmap has no positive peak.
+    assert np.median(np.abs(ours.xy[0].numpy() - xy)[scores > 0]) < 0.3
+    assert name == "rtmpose" or np.allclose(ours.score[0], scores, atol=1e-3)
+
+    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.engine.guard.objection", lambda *_: None)
+    monkeypatch.setattr(Voting.__init__, "__defaults__", (1, 1, *Voting.__init__.__defaults__[2:]))
+    monkeypatch.setattr("mmpose_sfda.apis.training._BATCH", 2)
+    write_image(tmp_path / "images/a.png", picture())
+    adapt(STOCK[name], checkpoint, tmp_path / "images", tmp_path / "out", iters=1)
+    before, after = (
+        load_checkpoint(p)["state_dict"] for p in (checkpoint, tmp_path / "out/adapted.pth")
+    )
+    moved = {key.partition(".")[0] for key in before if not torch.equal(before[key], after[key])}
+    assert moved == {"backbone", "head"}
+    assert len(json.loads((tmp_path / "out/predictions.json").read_text())[0]["keypoints"]) == 51
+
+
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [
+        (f"{BODY}rtmo/coco/rtmo-s_8xb32-600e_coco-640x640.py", "BottomupPoseEstimator"),
+        (f"{HEATMAP}hrnet-w32_udp-regress-8xb64-210e_coco-256x192.py", "combined"),
+    ],
+)
+def test_other_kinds_of_model_are_refused_by_name(config, name):
+    with pytest.raises(InputError, match=name):
+        Predictor(config, "never_read.pth")
+
+
+@pytest.mark.parametrize(
+    "name", ["rtmdet/rtmdet_tiny_8xb32-300e_coco.py", "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"]
+)
+def test_a_stock_detector_gives_mmdetections_boxes(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmpose_sfda.models.precision.has_bf16", lambda _: False)
+    config = read_config(f"mmdet::{name}")
+    for step in config.test_dataloader.dataset.pipeline:
+        step.update({key: (160, 160) for key in ("scale", "size") if key in step})
+    config.model.test_cfg.get("rcnn", config.model.test_cfg).score_thr = 0.0
+    config.model.test_cfg.get("rpn", {}).update(max_per_img=20)
+    config.dump(str(tmp_path / "detector.py"))
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        checkpoint = random_checkpoint(config, tmp_path / "detector.pth")
+    ours = Detector(tmp_path / "detector.py", checkpoint)(picture())
+    assert DefaultScope.get_current_instance().scope_name == "mmpose"
+    stock = inference_detector(init_detector(config, str(checkpoint), device="cpu"), picture())
+    init_default_scope("mmpose")
+    np.testing.assert_allclose(ours[:3, :4], stock.pred_instances.bboxes[:3], atol=0.5)
