@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+from mmpose_sfda.geometry import lenses
 
 _NEAREST_DEPTH = 1e-3
 
@@ -19,17 +22,30 @@ class Camera(NamedTuple):
     translation: Tensor  # (..., 3)
     focal: Tensor  # (..., 2) pixels
     principal: Tensor  # (..., 2) pixels
-    distortion: Tensor  # (..., 5) k1, k2, p1, p2, k3
+    distortion: Tensor  # (..., 8) k1, k2, p1, p2, k3, k4, k5, k6; a fisheye's are k1 to k4
     size: Tensor  # (..., 2) the image's width and height
+    fisheye: Tensor  # (..., 1) 1 or 0
 
     @classmethod
     def of(
-        cls, matrix: Any, rotation: Any, translation: Any, size: Any, distortion: Any = (0,) * 5
+        cls,
+        matrix: Any,
+        rotation: Any,
+        translation: Any,
+        size: Any,
+        distortion: Any = (),
+        fisheye: bool = False,
     ) -> "Camera":
         """One camera from OpenCV's arrays, checked."""
         matrix = np.reshape(matrix, (3, 3)).astype(float)
-        values = rotation, translation, matrix.diagonal()[:2], matrix[:2, 2], distortion, size
-        shapes = (3, 3), 3, 2, 2, 5, 2
+        if matrix[2, :2].any():
+            raise ValueError("the camera matrix is transposed: its last row must be 0, 0, 1")
+        terms = np.ravel(np.array(distortion, float))
+        if terms[4 if fisheye else 8 :].any():
+            raise ValueError("a lens may have 8 distortion terms, and a fisheye 4")
+        terms = np.pad(terms, (0, 8))[:8]
+        values = rotation, translation, matrix.diagonal()[:2], matrix[:2, 2], terms, size, fisheye
+        shapes = (3, 3), 3, 2, 2, 8, 2, 1
         camera = cls(
             *(torch.tensor(np.array(v, float).reshape(s)).float() for v, s in zip(values, shapes))
         )
@@ -68,14 +84,22 @@ class Camera(NamedTuple):
         x, y, depth = (self.rotation @ points.mT + self.translation[..., None]).unbind(-2)
         in_front = depth > _NEAREST_DEPTH
         depth = torch.where(in_front, depth, torch.inf)
-        x, y = x / depth, y / depth
-        k1, k2, p1, p2, k3 = self.distortion[..., None].unbind(-2)
-        r2 = (x * x + y * y).clamp(max=1e6)  # so that r2 ** 3 stays finite
-        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * p1 * y + 2 * p2 * x
-        u = (x * gain + p2 * r2) * self.focal[..., :1] + self.principal[..., :1]
-        v = (y * gain + p1 * r2) * self.focal[..., 1:] + self.principal[..., 1:]
+        x, y = lenses.distort(x / depth, y / depth, self.distortion, self.fisheye)
+        u = x * self.focal[..., :1] + self.principal[..., :1]
+        v = y * self.focal[..., 1:] + self.principal[..., 1:]
         shown = in_front & (u >= 0) & (v >= 0) & (u < self.size[..., :1]) & (v < self.size[..., 1:])
         return torch.stack([u, v], dim=-1), shown
+
+    def rays(self, pixels: Tensor) -> Tensor:
+        """The (..., N, 3) unit directions in the world through (..., N, 2) pixels."""
+        x, y = ((pixels - self.principal[..., None, :]) / self.focal[..., None, :]).unbind(-1)
+        x, y = lenses.undistort(x, y, self.distortion, self.fisheye)
+        return F.normalize(torch.stack([x, y, torch.ones_like(x)], dim=-1) @ self.rotation, dim=-1)
+
+    def resized(self, zoom: Tensor | float) -> "Camera":
+        """The camera of the same images, scaled by `zoom`."""
+        principal = (self.principal + 0.5) * zoom - 0.5
+        return self._replace(focal=self.focal * zoom, principal=principal, size=self.size * zoom)
 
 
 def letterbox(size: Tensor, new_size: tuple[int, int]) -> tuple[Tensor, Tensor]:

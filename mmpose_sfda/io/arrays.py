@@ -13,7 +13,7 @@ from mmpose_sfda.errors import InputError
 
 
 @contextlib.contextmanager
-def parsing(path: Path, expected: str) -> Iterator[None]:
+def parsing(path: Path, expected: str, cure: str = "Download it again.") -> Iterator[None]:
     """Turn any failure of the block into an error that names the file and what it should hold."""
     try:
         yield
@@ -22,7 +22,7 @@ def parsing(path: Path, expected: str) -> Iterator[None]:
     except Exception as error:  # a damaged file can raise nearly anything
         raise InputError(
             f"Cannot use {path} ({type(error).__name__}: {error}). It should hold {expected}. "
-            "Download it again."
+            f"{cure}"
         ) from error
 
 

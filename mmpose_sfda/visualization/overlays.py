@@ -1,17 +1,18 @@
 """Skeletons drawn on BGR images, and sheets of such images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
 _CAPTION_HEIGHT, _GAP = 26, 4
+_LIKELY = 0.2
 
 
 def resized(image: np.ndarray, height: int) -> np.ndarray:
     """A copy of `image` at `height`, in the same shape."""
-    return cv2.resize(image, (round(image.shape[1] * height / len(image)), height))
+    return cv2.resize(image, (max(1, round(image.shape[1] * height / len(image))), height))
 
 
 def outline(image: np.ndarray, box: np.ndarray) -> np.ndarray:
@@ -33,8 +34,26 @@ def overlay(
     """
     zoom = height / len(image) if height else 1.0
     image = resized(image, height or len(image))
+    return draw_pose(image, (xy + 0.5) * zoom - 0.5, metainfo, shown)
+
+
+def overlay_all(
+    image: np.ndarray, poses: Iterable[np.ndarray], metainfo: dict[str, Any], height: int = 1080
+) -> np.ndarray:
+    """A copy of `image`, at most `height` high, with the likely keypoints of (K, 3) poses."""
+    small = resized(image, min(height, len(image)))
+    for pose in poses:
+        xy = (pose[:, :2] + 0.5) * (len(small) / len(image)) - 0.5
+        draw_pose(small, xy, metainfo, pose[:, 2] >= _LIKELY)
+    return small
+
+
+def draw_pose(
+    image: np.ndarray, xy: np.ndarray, metainfo: dict[str, Any], shown: np.ndarray | None
+) -> np.ndarray:
+    """Draw on `image` itself."""
     shown = np.isfinite(xy).all(axis=1) & (True if shown is None else shown)
-    points = np.nan_to_num((xy + 0.5) * zoom - 0.5).clip(-1e5, 1e5).round().astype(int).tolist()
+    points = np.nan_to_num(xy).clip(-1e5, 1e5).round().astype(int).tolist()
     for (start, end), rgb in zip(metainfo["skeleton_links"], metainfo["skeleton_link_colors"]):
         if shown[start] and shown[end]:
             cv2.line(image, points[start], points[end], [*map(int, rgb[::-1])], 2, cv2.LINE_AA)

@@ -26,6 +26,23 @@ def _color(person: int) -> tuple[float, ...]:
     return colormaps["tab10"](person % 10)[:3]
 
 
+def person_style(person: int, layout: Layout) -> dict[str, Any]:
+    """What `overlay` needs to draw a person in a colour of their own."""
+    rgb = 255 * np.array(_color(person))
+    return dict(
+        skeleton_links=[layout.indices(link) for link in layout.links],
+        skeleton_link_colors=[rgb] * len(layout.links),
+        keypoint_colors=[rgb] * len(layout.keypoints),
+    )
+
+
+def pixels_of(figure: Figure) -> np.ndarray:
+    """The figure as a BGR image."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., 2::-1]
+
+
 def _plot(poses: np.ndarray, links: list[list[int]], room: Grid) -> np.ndarray:
     figure = Figure(figsize=(4.2, _HEIGHT / 100), dpi=100)
     axes: Any = figure.add_axes((0, 0.04, 0.95, 1), projection="3d")
@@ -37,9 +54,7 @@ def _plot(poses: np.ndarray, links: list[list[int]], room: Grid) -> np.ndarray:
         axes.set(**{f"{name}lim": limits, f"{name}label": f"{name} (m)"})
     axes.set_box_aspect(room.size)
     axes.locator_params(nbins=4)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., 2::-1]
+    return pixels_of(figure)
 
 
 def draw_scene(
@@ -58,14 +73,8 @@ def draw_scene(
         zoom = _HEIGHT / len(image)
         tile = resized(image, _HEIGHT)
         for person in range(len(poses)):
-            rgb = 255 * np.array(_color(person))
-            style = dict(
-                skeleton_links=links,
-                skeleton_link_colors=[rgb] * len(links),
-                keypoint_colors=[rgb] * len(layout.keypoints),
-            )
             xy = (pixels[person, view].numpy() + 0.5) * zoom - 0.5
-            tile = overlay(tile, xy, style, shown[person, view].numpy())
+            tile = overlay(tile, xy, person_style(person, layout), shown[person, view].numpy())
         tiles.append(tile)
     return sheet({caption: [*tiles, _plot(poses.numpy(), links, sample.room)]})
 

@@ -1,0 +1,172 @@
+"""From a user's model and footage to a better model, in one call."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from mmpose_sfda.apis.boxes import BoxOptions, find_instances
+from mmpose_sfda.apis.comparing import compare, read_labelled
+from mmpose_sfda.apis.exports import export
+from mmpose_sfda.apis.predicting import (
+    Inputs,
+    as_list,
+    describe_inputs,
+    run_model,
+    write_predictions,
+)
+from mmpose_sfda.apis.running import check_unused, mark_results, write_summary
+from mmpose_sfda.apis.training import Training
+from mmpose_sfda.compat.devices import on_device
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import locked, read_json, write_json, write_text
+from mmpose_sfda.io.footage import Footage, find_footage
+from mmpose_sfda.io.index_cache import digest, stamp
+from mmpose_sfda.io.instances import Instances
+from mmpose_sfda.models.predictor import Predictor
+from mmpose_sfda.skeletons.names import is_human
+from mmpose_sfda.visualization.report import report
+
+INPUTS_VERSION = 1
+
+
+def _files(*names: Any) -> str:
+    """A fingerprint of files. A URL or an `mmpose::` name stands for itself."""
+    paths = [Path(name).expanduser() for name in names if name]
+    return digest([stamp([path]) if path.exists() else str(path) for path in paths])
+
+
+def _footage(footage: Footage) -> str:
+    return digest(stamp(clip.path for clip in footage.clips))
+
+
+def _claim(out: str | Path, inputs: dict[str, str], resume: bool) -> Path:
+    """The run's folder: a new one, or the one that began with the same `inputs`."""
+    record = Path(out).expanduser() / "inputs.json"
+    if not record.exists():
+        return check_unused(out)
+    if not resume:
+        raise InputError(
+            f"{out} holds another run. Continue it with --resume, or choose another --out."
+        )
+    before = read_json(record)
+    if changed := [name for name, value in inputs.items() if before.get(name) != value]:
+        raise InputError(
+            f"The run in {out} began with other inputs: {' and '.join(changed)} changed. "
+            "Repeat its command, or choose another --out."
+        )
+    return record.parent
+
+
+def _check_apart(labelled: Instances, val: Instances) -> None:
+    first, second = (
+        {each.footage.clips[index].path.resolve() for index in each.rows["clip"]}
+        for each in (labelled, val)
+    )
+    if both := first & second:
+        raise InputError(
+            f"{min(both)} is in both --labelled and --val, so its PCK would mean nothing. "
+            "Take it out of one."
+        )
+
+
+def _export(folder: Path, checkpoint: Path) -> Predictor:
+    with tempfile.TemporaryDirectory(prefix=".export", dir=folder) as scratch:
+        for path in export(folder / "run_config.py", checkpoint, scratch):
+            path.replace(folder / path.name)
+    return Predictor(folder / "config.py", folder / "adapted.pth")
+
+
+def adapt(
+    config: str | Path,
+    checkpoint: str | Path,
+    inputs: Inputs,
+    out: str | Path,
+    *,
+    recipe: str = "default",
+    minutes: float | None = None,
+    iters: int | None = None,
+    seed: int = 0,
+    labelled: str | Path | None = None,
+    val: str | Path | None = None,
+    resume: bool = False,
+    csv: bool = False,
+    video: bool = False,
+    device: str | None = None,
+    **box_options: Any,
+) -> dict[str, Any]:
+    """Adapt a top-down model to images, videos and COCO files, with the results in `out`.
+
+    Args:
+        recipe: `"default"`, `"maps"` or `"mean-teacher"`. The guard watches each.
+        minutes: The time for adaptation; 10 unless `iters` gives the steps. Finding the boxes
+            and predicting come on top.
+        labelled: A COCO file whose keypoints join the training.
+        val: A COCO file whose keypoints are only reported on.
+        resume: Continue the run in `out`, if there is one.
+        csv, video, device, box_options: As for `predict`.
+
+    Returns:
+        The contents of `summary.json`.
+    """
+    training, boxes = Training(recipe, minutes, iters, seed), BoxOptions(**box_options)
+    _claim(out, {}, resume)
+    with on_device(device):
+        source = Predictor(config, checkpoint)
+        clock = [time.perf_counter()]
+        footage = find_footage(as_list(inputs))
+        taught, tested = (read_labelled(f, source, boxes) if f else None for f in (labelled, val))
+        if taught and tested:
+            _check_apart(taught, tested)
+        coco = [each for each in as_list(inputs) if Path(each).is_file()]
+        record = {
+            "the model": digest([source.source, _files(checkpoint)]),
+            "the footage": digest([_footage(footage), _files(*coco)]),
+            "the boxes": digest(
+                [
+                    str(boxes.boxes == "whole"),
+                    boxes.categories,
+                    boxes.min_score,
+                    _files(boxes.file, *boxes.detector or ()),
+                ]
+            ),
+            "the labelled images": digest([_files(labelled), taught and _footage(taught.footage)]),
+            "the recipe, length or seed": digest(training),
+        }
+        folder = _claim(out, record, resume)
+        if (folder / "summary.json").exists():
+            return read_json(folder / "summary.json")
+        instances, origins = find_instances(footage, boxes, is_human(source.names))
+        if not (folder / "inputs.json").exists():
+            write_json(
+                mark_results(check_unused(folder)) / "inputs.json",
+                dict(version=INPUTS_VERSION, **record),
+            )
+        with locked(folder):
+            clock.append(time.perf_counter())
+            try:
+                last, run = training.run(source, checkpoint, instances, taught, folder)
+            except InputError:
+                if not (
+                    folder / "run_config.py"
+                ).exists():  # nothing to resume: let --out be used again
+                    shutil.rmtree(folder)
+                raise
+            clock.append(time.perf_counter())
+            adapted = _export(folder, last)
+            predictions = run_model(adapted, instances)
+            write_predictions(folder, adapted, predictions, csv, video)
+            clock.append(time.perf_counter())
+            figures, pictures = compare(source, adapted, footage, folder / "crops.npz", tested)
+            clock.append(time.perf_counter())
+            stages = ("boxes", "adaptation", "prediction", "report")
+            summary = dict(
+                **source.layout,
+                **describe_inputs(predictions.instances, origins),
+                **run,
+                **figures,
+                seconds={name: b - a for name, a, b in zip(stages, clock, clock[1:])},
+            )
+            write_text(folder / "report.html", report(summary, pictures))
+            return write_summary(folder, summary)

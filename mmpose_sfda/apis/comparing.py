@@ -1,0 +1,110 @@
+"""A model before and after adaptation: figures, pictures, and the frames most worth labelling."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmpose_sfda.apis.boxes import BoxOptions, find_instances
+from mmpose_sfda.apis.predicting import run_model
+from mmpose_sfda.datasets import StoredCropDataset
+from mmpose_sfda.engine.probe import Probe
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.evaluation.health import agreement
+from mmpose_sfda.evaluation.pck import mean_known
+from mmpose_sfda.geometry.views import Keypoints, View
+from mmpose_sfda.io.footage import Footage, find_footage
+from mmpose_sfda.io.instances import Instances
+from mmpose_sfda.io.sampling import evenly
+from mmpose_sfda.models.augment import RandomView
+from mmpose_sfda.models.predictor import Predictor
+from mmpose_sfda.skeletons.names import is_human
+from mmpose_sfda.visualization.overlays import overlay_all, resized
+from mmpose_sfda.visualization.report import Pictures
+
+_PROBED, _SHOWN, _HEIGHT, _BATCH = 256, 12, 224, 32
+
+
+def read_labelled(path: str | Path, model: Predictor, options: BoxOptions) -> Instances:
+    """The instances of a COCO file that have labels for any of the model's keypoints."""
+    if Path(path).suffix.lower() != ".json":
+        raise InputError(f"{path} is not a COCO file. Name the .json file that has the labels.")
+    footage = find_footage([path], model.names)
+    for clip in footage.clips:
+        clip.boxes = [
+            b for b in clip.boxes or () if b.keypoints is not None and b.keypoints[:, 2].any()
+        ]
+    if not any(clip.boxes for clip in footage.clips):
+        raise InputError(f"{path} labels no keypoint. Give its annotations `keypoints`.")
+    own = BoxOptions(categories=options.categories, min_score=0)
+    return find_instances(footage, own, is_human(model.names))[0]
+
+
+def _pck(model: Predictor, val: Instances) -> dict[str, Any]:
+    """PCK@0.05 of the crop's longer side: of each keypoint, and their mean."""
+    found = run_model(model, val, "Validating")
+    rows, cropper = found.instances.rows, model.cropper()
+    sides = np.array([cropper.side(box) for box in rows["box"]])
+    errors = np.linalg.norm(found.keypoints[..., :2] - rows["keypoints"][..., :2], axis=-1)
+    known = rows["keypoints"][..., 2] > 0
+    with np.errstate(invalid="ignore"):
+        each = 100 * ((errors < 0.05 * sides[:, None]) & known).sum(axis=0) / known.sum(axis=0)
+    return dict(pck=mean_known(each), keypoints=[None if np.isnan(v) else v for v in each.tolist()])
+
+
+def _picture(model: Predictor, crop: View, found: Keypoints, index: int) -> np.ndarray:
+    view = RandomView()(crop, model.adapter.input_size)
+    xy = view.to_view(Keypoints(*(part[index, None].cpu() for part in found))).xy[0]
+    image = view.images[0].permute(1, 2, 0).byte().numpy()
+    zoom = _HEIGHT / len(image)
+    pose = torch.column_stack([(xy + 0.5) * zoom - 0.5, found.score[index].cpu()]).numpy()
+    return overlay_all(resized(image, _HEIGHT), [pose], model.metainfo)
+
+
+def _apart(order: np.ndarray, rows: np.ndarray, footage: Footage) -> list[int]:
+    """The first few of `order` that are in different images, or a second apart in a video."""
+    chosen: list[int] = []
+    for index in order.tolist():
+        clip, frame = rows["clip"][index], rows["frame"][index]
+        video = footage.clips[clip].video
+        near = (rows["clip"][chosen] == clip) & (
+            abs(rows["frame"][chosen] - frame) < (video.fps if video else 1)
+        )
+        if len(chosen) < _SHOWN and not near.any():
+            chosen.append(index)
+    return chosen
+
+
+def compare(
+    before: Predictor, after: Predictor, footage: Footage, crops: Path, val: Instances | None
+) -> tuple[dict[str, Any], Pictures]:
+    """The figures on some of a run's `crops` and on `val`, and the report's pictures."""
+    dataset = StoredCropDataset(str(crops), before.source.metainfo)
+    indices = evenly(np.arange(len(dataset)), _PROBED)
+    rows, models = dataset.rows[indices], dict(before=before, after=after)
+    probe = Probe(after, dataset, indices)
+    looks = {when: probe.looks(model.reported) for when, model in models.items()}
+    agreed = {when: agreement(found, probe.tolerance).cpu() for when, found in looks.items()}
+
+    def place(index: int) -> dict[str, Any]:
+        clip = footage.clips[rows["clip"][index]]
+        return dict(file=clip.name, frame=int(rows["frame"][index]) if clip.video else None)
+
+    def picture(when: str, index: int) -> np.ndarray:
+        crop = View(*(part[None] for part in dataset[int(indices[index])]["view"]))
+        return _picture(after, crop, looks[when][0], index)
+
+    steady = agreed["after"].mean(dim=1).numpy()
+    worst = _apart(steady.argsort(kind="stable"), rows, footage)
+    shown = evenly(np.arange(len(indices)), _SHOWN).tolist()
+    figures = dict(
+        confidence={when: found[0].score.mean(dim=0).tolist() for when, found in looks.items()},
+        agreement={when: each.mean(dim=0).tolist() for when, each in agreed.items()},
+        worth_labelling=[dict(place(i), agreement=float(steady[i])) for i in worst],
+        val={when: _pck(model, val) for when, model in models.items()} if val else None,
+    )
+    if val:
+        footage.skipped.update(val.footage.skipped)
+    pairs = [(place(i), picture("before", i), picture("after", i)) for i in shown]
+    return figures, Pictures(pairs, [picture("after", i) for i in worst])

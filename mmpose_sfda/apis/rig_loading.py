@@ -1,0 +1,237 @@
+"""From a user's calibration and files to a rig and its take."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mmpose_sfda.apis.predicting import predict
+from mmpose_sfda.compat.shipped import MMPOSE_FILES
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.evaluation.rigs.diagnosis import Fault
+from mmpose_sfda.evaluation.rigs.sanity import size_faults
+from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.io.calibration import Calibration, read_calibration
+from mmpose_sfda.io.poses2d import Poses2D, read_predicted
+from mmpose_sfda.io.takes import Inputs, Pictures, Take, find_inputs
+from mmpose_sfda.skeletons.layout import Layout
+from mmpose_sfda.skeletons.metainfo import inline_metainfo
+from mmpose_sfda.skeletons.names import match_names
+
+
+@dataclass
+class Recording:
+    """A rig, with what its cameras recorded. Only cameras that have an input are in it."""
+
+    calibration: Calibration
+    rig: Rig
+    take: Take | None  # None without 2D poses
+    pictures: dict[str, Pictures]
+    sized: bool  # whether the cameras' image sizes are known
+    fps: float | None
+    faults: list[Fault]
+    notes: list[str]
+
+
+def _named_layout(name: str | Path) -> Layout:
+    stock = MMPOSE_FILES / "configs/_base_/datasets"
+    path = Path(name).expanduser() if str(name).endswith(".py") else stock / f"{name}.py"
+    if not path.is_file():
+        raise InputError(
+            f"There is no keypoint layout {name}. Give --keypoints a metainfo .py file, or the "
+            "name of one of MMPose's, such as coco, halpe26 or ap10k."
+        )
+    info = inline_metainfo(dict(from_file=str(path)))
+    names = tuple(each["name"] for each in info["keypoint_info"].values())
+    return Layout(path.stem, names, tuple(tuple(e["link"]) for e in info["skeleton_info"].values()))
+
+
+def _layout(sources: Sequence[Poses2D], named: Layout | None) -> Layout:
+    """The first camera's. Keypoints with no names are numbered, and match by place."""
+    used = [source for source in sources if source.count] or list(sources[:1])
+    for source in used:
+        source.layout = named or source.layout
+    numbered = Layout.listed([f"keypoint_{n}" for n in range(used[0].count)])
+    layout = used[0].layout or numbered
+    for source in used:
+        own = (source.layout or numbered).keypoints
+        if source.count and len(own) != source.count:
+            raise InputError(
+                f"{source.origin} has {source.count} keypoints, not {len(own)}. Use one model for "
+                "all cameras, and give --keypoints its layout."
+            )
+        if own and all(index is None for index in match_names(layout.keypoints, own)):
+            raise InputError(
+                f"{used[0].origin} and {source.origin} share no keypoint name. Use one model for "
+                "all cameras, or give --keypoints."
+            )
+    return layout
+
+
+def _count_faults(take: Take) -> Iterator[Fault]:
+    counts = {name: len(source.numbers) for name, source in zip(take.names, take.sources)}
+    if len(set(counts.values())) > 1 and len(set(take.offsets)) == 1:
+        listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
+        message = (
+            f"The frame counts disagree: {listed}. If the cameras did not start together, give "
+            "--offset."
+        )
+        yield Fault("frames", take.names, message)
+    for name, source in zip(take.names, take.sources):
+        if source.missing:
+            yield Fault(
+                "frames",
+                (name,),
+                f"Camera {name} has no file for {source.missing} frame(s). They count as empty.",
+            )
+
+
+def _rate_faults(pictures: Mapping[str, Pictures]) -> Iterator[Fault]:
+    longest = max((each.frames for each in pictures.values()), default=0)
+    rates = {name: each.fps for name, each in pictures.items() if each.fps}
+    if rates and (max(rates.values()) / min(rates.values()) - 1) * longest > 1:
+        listed = ", ".join(f"{name} has {rate:.5g}" for name, rate in rates.items())
+        message = (
+            f"The frame rates disagree, so the views drift apart: {listed}. Convert the videos to "
+            "one rate."
+        )
+        yield Fault("rate", tuple(rates), message)
+
+
+@dataclass
+class RigOptions:
+    """How to read a rig's calibration and inputs.
+
+    Args:
+        units: The calibration's: `mm`, `cm`, `m` or `in`. Default: its format's.
+        up: Its axis that points up, such as `z` or `-y`. Default: its format's.
+        fps: The frame rate. Default: the videos'.
+        image_size: The (width, height) that was calibrated, for a file that does not say.
+        offsets: By camera: how many frames later than the others it shows each moment.
+        cameras: By camera: its input, where the names do not tell.
+        keypoints: The 2D poses' layout, for files with no names: a metainfo file, or MMPose's name.
+        pose2d: The config and checkpoint of a top-down model, for videos and images.
+        predicting: The options of `predict`, for that model.
+    """
+
+    units: str | None = None
+    up: str | None = None
+    fps: float | None = None
+    image_size: Sequence[int] | None = None
+    offsets: Mapping[str, int] | None = None
+    cameras: Mapping[str, str | Path] | None = None
+    keypoints: str | Path | None = None
+    pose2d: Sequence[str | Path] | None = None
+    predicting: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(cls, **options: Any) -> "RigOptions":
+        """From the options of a command, whose unknown ones are those of `predict`."""
+        own = {name: options.pop(name) for name in cls.__annotations__ if name in options}
+        made = cls(**own, predicting=options)
+        if made.fps is not None and not 0 < made.fps < 1e6:
+            raise InputError(f"--fps must be above 0, not {made.fps}.")
+        return made
+
+    def load(
+        self,
+        path: str | Path,
+        source: str | Path | None,
+        folder: Path,
+        refuse: Collection[str] = (),
+    ) -> Recording:
+        """The recording in `source`. A 2D model's results go to `folder/poses2d`.
+
+        Args:
+            refuse: The kinds of fault in the footage that are an error, before that model runs.
+        """
+        calibration = read_calibration(path, self.units, self.up)
+        everyone, offsets = calibration.rig.names, dict(self.offsets or {})
+        named = _named_layout(self.keypoints) if self.keypoints else None
+        if unknown := set(offsets) - set(everyone):
+            raise InputError(
+                f"There is no camera {min(unknown)}. The cameras are {', '.join(everyone)}."
+            )
+        inputs, names = Inputs(), everyone
+        if source or self.cameras:
+            root = Path(source).expanduser() if source else None
+            inputs = find_inputs(everyone, root, dict(self.cameras or {}), Path(path))
+            found = inputs.pictures if self.pose2d or not inputs.poses else inputs.poses
+            names = tuple(name for name in everyone if name in found)
+            if len(names) < 2:
+                raise InputError(
+                    f"{source or '--camera'} has the input of {len(names)} of the cameras "
+                    f"{', '.join(everyone)}, and a rig "
+                    "needs 2. Name a video or folder after each camera, or give --camera NAME=PATH."
+                )
+        pictures = {
+            name: Pictures(inputs.pictures[name]) for name in names if name in inputs.pictures
+        }
+        notes = list(self._notes(calibration, inputs, names))
+        print("\n".join(notes), flush=True)
+        faults, rig = self._sized(calibration, names, pictures)
+        faults += _rate_faults(pictures)
+        if spoilers := [fault.message for fault in faults if fault.kind in refuse]:
+            raise InputError(" ".join(spoilers))
+        if self.pose2d and pictures:
+            config, checkpoint = self.pose2d
+            paths = [each.path for each in pictures.values()]
+            predict(config, checkpoint, paths, folder / "poses2d", **(self.predicting or {}))
+            inputs.poses = _predicted_by_camera(folder / "poses2d", pictures)
+        take = None
+        if inputs.poses:
+            sources = [inputs.poses[name] for name in names]
+            first = min(each.numbers.start for each in sources)
+            take = Take(
+                names,
+                sources,
+                _layout(sources, named),
+                [first + offsets.get(name, 0) for name in names],
+            )
+            faults += _count_faults(take)
+        fps = self.fps or next((each.fps for each in pictures.values() if each.fps), None)
+        sized = calibration.sized or bool(self.image_size)
+        return Recording(calibration, rig, take, pictures, sized, fps, faults, notes)
+
+    def _notes(
+        self, calibration: Calibration, inputs: Inputs, names: Sequence[str]
+    ) -> Iterator[str]:
+        everyone = calibration.rig.names
+        yield (
+            f"{len(everyone)} cameras in {calibration.format}'s format, in {calibration.units} "
+            f"with {calibration.up} up"
+        )
+        for name in everyone if inputs.poses or inputs.pictures else ():
+            poses = None if self.pose2d else inputs.poses.get(name)
+            paths = dict.fromkeys(
+                str(p) for p in (poses and poses.origin, inputs.pictures.get(name)) if p
+            )
+            yield (
+                f"  {name}: "
+                f"{' and '.join(paths) if name in names else 'no input, so it is left out'}"
+            )
+        yield from (f"  no camera: {path}" for path in inputs.unused)
+
+    def _sized(
+        self, calibration: Calibration, names: Sequence[str], pictures: Mapping[str, Pictures]
+    ) -> tuple[list[Fault], Rig]:
+        """The cameras `names`, fitted to the size of their footage."""
+        whole, sizes = calibration.rig, {name: each.size for name, each in pictures.items()}
+        cameras = {name: whole.cameras.take(whole.names.index(name)) for name in names}
+        for name, camera in cameras.items():
+            if size := self.image_size or (None if calibration.sized else sizes.get(name)):
+                cameras[name] = camera._replace(size=torch.tensor(size).float())
+        return size_faults(Rig.of(cameras), sizes)
+
+
+def _predicted_by_camera(folder: Path, pictures: Mapping[str, Pictures]) -> dict[str, Poses2D]:
+    found = {path.resolve(): poses for path, poses in read_predicted(folder).items()}
+    for name, each in pictures.items():
+        if each.path.resolve() not in found:
+            raise InputError(
+                f"{each.path} has its images in subfolders. Name their folder with --camera "
+                f"{name}=PATH."
+            )
+    return {name: found[each.path.resolve()] for name, each in pictures.items()}

@@ -1,0 +1,123 @@
+"""3D poses from a calibrated rig, by geometry alone."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from mmpose_sfda.apis.rig_checking import describe_rig, examine
+from mmpose_sfda.apis.rig_loading import Recording, RigOptions
+from mmpose_sfda.apis.running import check_unused, mark_results, write_summary
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.association import find_bodies
+from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.geometry.tracking import Tracker
+from mmpose_sfda.io.poses3d import Frame3D, Writer, json_writer, trc_writer
+from mmpose_sfda.io.takes import Take
+from mmpose_sfda.io.videos import video_writer
+from mmpose_sfda.visualization.rigs import draw_views
+
+_VIEWS_AT_ONCE = 256  # frames times cameras
+_USUAL_FPS = 30.0  # stands in for an unknown rate, where it only sets a pace
+_REMEMBERED_SECONDS, _FEWEST_TRC_FRAMES = 2, 10
+_SPOILERS = {"rotated", "resized", "rate"}
+
+
+def track(rig: Rig, take: Take, fps: float) -> Iterator[Frame3D]:
+    """The people of each frame. Memory does not grow with the take."""
+    tracker, step = (
+        Tracker(max(1, round(_REMEMBERED_SECONDS * fps))),
+        max(1, _VIEWS_AT_ONCE // len(rig)),
+    )
+    for start in range(0, len(take), step):
+        frames = range(start, min(start + step, len(take)))
+        owners, joints, scores, _ = (
+            each.numpy() for each in find_bodies(rig.cameras, take.poses(frames))
+        )
+        for number in frames:
+            mine = owners == number - start
+            ids = tracker(number, joints[mine])
+            order = np.argsort(ids).astype(int)
+            yield Frame3D(number, sorted(ids), joints[mine][order], scores[mine][order])
+
+
+@contextlib.contextmanager
+def _overlay_writer(path: Path, recording: Recording, take: Take) -> Iterator[Writer]:
+    films = {
+        name: recording.pictures[name].read(range(offset, offset + len(take)))
+        for name, offset in zip(take.names, take.offsets)
+        if name in recording.pictures
+    }
+    with video_writer(path, recording.fps or _USUAL_FPS) as write:
+        yield lambda frame: write(
+            draw_views(
+                recording.rig,
+                take.layout,
+                frame,
+                [next(films[n]) if n in films else None for n in take.names],
+            )
+        )
+
+
+def rig_predict(
+    calibration: str | Path,
+    source: str | Path | None,
+    out: str | Path,
+    *,
+    video: bool | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Write the 3D poses of what a rig recorded into the new folder `out`. Nothing is trained.
+
+    Args:
+        source: A folder with a video, image folder or 2D poses for each camera.
+        video: Whether to write `overlay.mp4`. Default: if there is footage to draw on.
+        options: The fields of `RigOptions`, and the options of `predict`.
+
+    Returns:
+        The contents of `summary.json`.
+    """
+    folder, start = check_unused(out), time.perf_counter()
+    recording = RigOptions.of(**options).load(calibration, source, folder, refuse=_SPOILERS)
+    if (take := recording.take) is None:
+        raise InputError(
+            f"{source} has no 2D poses. Give --pose2d CONFIG CHECKPOINT, with --detector or "
+            "--boxes."
+        )
+    loaded = time.perf_counter()
+    faults, bodies = examine(recording, thorough=False)
+    names, fps, poses, people = take.layout.keypoints, recording.fps, 0, 0
+    mark_results(folder)
+    with contextlib.ExitStack() as stack:
+        writers = [json_writer(folder / "poses3d.json", names, fps)]
+        writers += [trc_writer(folder, names, fps, _FEWEST_TRC_FRAMES)] if fps else []
+        if len(take) and (bool(recording.pictures) if video is None else video):
+            writers.append(_overlay_writer(folder / "overlay.mp4", recording, take))
+        opened = [stack.enter_context(writer) for writer in writers]
+        frames = track(recording.rig, take, fps or _USUAL_FPS)
+        for frame in tqdm(
+            frames, desc="Triangulating", total=len(take), unit="frame", disable=None
+        ):
+            poses, people = poses + len(frame.ids), max([people, *(n + 1 for n in frame.ids)])
+            for write in opened:
+                write(frame)
+    why = " ".join(fault.message for fault in faults) or (
+        "The cameras' 2D poses share too few keypoints to be joined. Check the 2D model."
+    )
+    return write_summary(
+        folder,
+        dict(
+            **describe_rig(recording, faults, bodies),
+            frames=len(take),
+            fps=fps,
+            people=people,
+            poses=poses,
+            empty=None if poses else why,
+            files=sorted(path.name for path in folder.iterdir() if path.name[0] != "."),
+            seconds=dict(inputs=loaded - start, poses=time.perf_counter() - loaded),
+        ),
+    )

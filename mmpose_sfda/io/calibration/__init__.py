@@ -1,0 +1,108 @@
+"""Calibration files, converted to millimetres, z up and OpenCV's convention."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from mmpose_sfda.errors import InputError, check_choice
+from mmpose_sfda.geometry.cameras import Camera, Rig
+from mmpose_sfda.io.arrays import parsing
+from mmpose_sfda.io.calibration.datasets import (
+    PANOPTIC_AXES,
+    panoptic_cameras,
+    read_panoptic_rig,
+    read_voxelpose_rig,
+    voxelpose_cameras,
+)
+from mmpose_sfda.io.calibration.opencv import read_opencv_cameras
+from mmpose_sfda.io.calibration.toml import read_toml_cameras
+from mmpose_sfda.io.calibration.world import UNITS, UP_AXES, in_our_world
+from mmpose_sfda.io.files import read_json
+
+__all__ = [
+    "PANOPTIC_AXES",
+    "Calibration",
+    "read_calibration",
+    "read_panoptic_rig",
+    "read_voxelpose_rig",
+]
+
+MAX_BYTES, MAX_CAMERAS = 4 << 20, 64
+_EXPECTED = "at least 2 cameras, each with its matrix, distortion, rotation and translation"
+
+
+class Calibration(NamedTuple):
+    """A user's rig, and how its file was understood."""
+
+    rig: Rig
+    format: str
+    units: str
+    up: str
+    sized: bool  # if not, each camera's size is a guess: twice its principal point
+
+
+def _read(path: Path) -> tuple[list[tuple[str, Camera]], str, str | None, str | None, bool]:
+    """The cameras, the format, its unit and up axis if it has them, and whether it has sizes."""
+    suffix = path.suffix.lower()
+    if suffix == ".toml":
+        cameras, pose2sim = read_toml_cameras(path)
+        return (
+            (cameras, "Pose2Sim", "m", "z", True)
+            if pose2sim
+            else (cameras, "Anipose", None, None, True)
+        )
+    if suffix in (".yml", ".yaml"):
+        cameras, sized = read_opencv_cameras(path)
+        return cameras, "OpenCV", None, None, sized
+    if suffix != ".json":
+        raise InputError(
+            f"{path} is no calibration that is read. Name a .json, .toml or .yml file."
+        )
+    contents = read_json(path)
+    if "cameras" in contents:
+        return list(panoptic_cameras(contents).items()), "Panoptic", "cm", "-y", True
+    return list(voxelpose_cameras(contents).items()), "VoxelPose", "mm", "z", False
+
+
+def _hint(cameras: Camera) -> str:
+    """What the cameras themselves suggest of the unit and the up axis."""
+    apart = torch.pdist(cameras.position).max()
+    tops = -cameras.rotation[:, 1].mean(dim=0)
+    likely = max(UP_AXES, key=lambda axis: float(UP_AXES[axis][2] @ tops.numpy()))
+    return (
+        f"The farthest cameras are {apart:.4g} units apart, and their tops point nearest to "
+        f"{likely}."
+    )
+
+
+def read_calibration(
+    path: str | Path, units: str | None = None, up: str | None = None
+) -> Calibration:
+    """A file of VoxelPose, Panoptic, Anipose, Pose2Sim or OpenCV. Options overrule the format."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"The calibration {path} does not exist. Check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_BYTES >> 20} MiB, too large for a calibration. Check the path."
+        )
+    with parsing(path, _EXPECTED, "Export it again, as UTF-8."):
+        cameras, kind, own_units, own_up, sized = _read(path)
+        if len(dict(cameras)) < len(cameras):
+            raise ValueError("two cameras have the same name")
+        if len(cameras) > MAX_CAMERAS:
+            raise ValueError(f"it has over {MAX_CAMERAS} cameras")
+        rig = Rig.of(dict(cameras))
+    units, up = units or own_units, up or own_up
+    if not units or not up:
+        needed = [f"--units={'|'.join(UNITS)}"] * (not units) + [f"--up={'|'.join(UP_AXES)}"] * (
+            not up
+        )
+        raise InputError(
+            f"{path} is in {kind}'s format, which fixes neither the unit nor which way is up. "
+            f"Give {' and '.join(needed)}. {_hint(rig.cameras)}"
+        )
+    check_choice("units", units, UNITS)
+    check_choice("up", up, UP_AXES)
+    return Calibration(Rig(rig.names, in_our_world(rig.cameras, units, up)), kind, units, up, sized)

@@ -1,0 +1,174 @@
+"""The command line's options. Each has the name of its function's parameter."""
+
+import argparse
+import re
+from typing import Any
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError("use a whole number from 0 to 4294967295")
+    return int(text)
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,5})[xX,]([1-9][0-9]{0,5})", text)):
+        raise argparse.ArgumentTypeError("use WIDTHxHEIGHT, such as 1920x1080")
+    return int(found[1]), int(found[2])
+
+
+def _named_path(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch("(.+?)=(.+)", text)):
+        raise argparse.ArgumentTypeError("use NAME=PATH")
+    return found[1], found[2]
+
+
+def _named_offset(text: str) -> tuple[str, int]:
+    if not (found := re.fullmatch("(.+)=([+-]?[0-9]{1,7})", text)):
+        raise argparse.ArgumentTypeError("use NAME=FRAMES, with a whole number")
+    return found[1], int(found[2])
+
+
+def _command(commands: Any, name: str, text: str, function: str = "") -> argparse.ArgumentParser:
+    made = commands.add_parser(name, help=text, description=text)
+    made.set_defaults(function=function or name)
+    return made
+
+
+def _add_boxes(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group(
+        "boxes", "A COCO input has its own, and an image is taken whole. A video needs a choice."
+    )
+    either = group.add_mutually_exclusive_group()
+    either.add_argument("--boxes", metavar="FILE|whole", help="COCO annotations or results")
+    either.add_argument(
+        "--detector", nargs=2, metavar=("CONFIG", "CHECKPOINT"), help="an MMDetection model"
+    )
+    group.add_argument(
+        "--category",
+        dest="categories",
+        action="append",
+        metavar="NAME",
+        help="which of several to take (default: person); may be repeated",
+    )
+    group.add_argument(
+        "--min-score", type=float, default=0.3, metavar="S", help="of a box (default: 0.3)"
+    )
+    command.add_argument("--device", metavar="D", help="cpu or cuda:N (default: a GPU, if any)")
+
+
+def _add_footage(command: argparse.ArgumentParser) -> None:
+    command.add_argument("config", help="a top-down model's config: a file, or mmpose::PATH")
+    command.add_argument("checkpoint", help="its weights: a file or a URL")
+    command.add_argument(
+        "inputs", nargs="+", metavar="input", help="folders, images, videos and COCO files"
+    )
+    command.add_argument("--out", metavar="DIR", required=True, help="a new folder")
+    command.add_argument("--csv", action="store_true", help="a DeepLabCut table for each video")
+    command.add_argument("--video", action="store_true", help="an overlay for each video")
+    _add_boxes(command)
+
+
+def _add_training(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("training")
+    length = group.add_mutually_exclusive_group()
+    length.add_argument("--minutes", type=float, metavar="M", help="time to adapt (default: 10)")
+    length.add_argument("--iters", type=int, metavar="N", help="or the number of steps")
+    group.add_argument("--recipe", choices=["default", "maps", "mean-teacher"], default="default")
+    group.add_argument("--seed", type=_seed, default=0, metavar="S")
+    group.add_argument("--labelled", metavar="COCO_JSON", help="labels that join the training")
+    group.add_argument("--val", metavar="COCO_JSON", help="labels that are only reported on")
+    group.add_argument("--resume", action="store_true", help="continue the run in --out")
+
+
+def _add_rig(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "calibration",
+        help="of VoxelPose or Panoptic (.json), Anipose or Pose2Sim (.toml), or OpenCV (.yml)",
+    )
+    add(
+        "source",
+        nargs="?",
+        metavar="input",
+        help="a folder with a video, images or 2D poses for each camera",
+    )
+    add("--units", choices=["mm", "cm", "m", "in"], help="the calibration's")
+    add(
+        "--up",
+        choices=["x", "y", "z", "-x", "-y", "-z"],
+        help="its axis that points up, as --up=-y",
+    )
+    add("--fps", type=float, help="default: the videos'")
+    add(
+        "--image-size",
+        type=_size,
+        metavar="WxH",
+        help="what was calibrated, if the file does not say",
+    )
+    add(
+        "--offset",
+        dest="offsets",
+        type=_named_offset,
+        action="append",
+        metavar="NAME=FRAMES",
+        help="this camera shows each moment so much later",
+    )
+    add(
+        "--camera",
+        dest="cameras",
+        type=_named_path,
+        action="append",
+        metavar="NAME=PATH",
+        help="this camera's input",
+    )
+    add(
+        "--keypoints",
+        metavar="LAYOUT",
+        help="of 2D poses with no names: coco, halpe26... or a metainfo file",
+    )
+    add(
+        "--pose2d",
+        nargs=2,
+        metavar=("CONFIG", "CHECKPOINT"),
+        help="a top-down model, for videos and images",
+    )
+    _add_boxes(command)
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
+    root = argparse.ArgumentParser(
+        prog="mmpose-sfda", description="Adapt MMPose models to new footage without labels."
+    )
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    adapt = _command(commands, "adapt", "Adapt a model to your footage, without labels.")
+    _add_footage(adapt)
+    _add_training(adapt)
+    _add_footage(_command(commands, "predict", "Find the poses in your footage."))
+
+    text = "Work with calibrated cameras."
+    rig = commands.add_parser("rig", help=text, description=text)
+    rigs = rig.add_subparsers(required=True, metavar="COMMAND")
+    check = _command(rigs, "check", "Draw a rig, and name what is wrong with it.", "rig_check")
+    check.add_argument("--out", metavar="DIR", help="a new folder (default: work_dirs/rig_check)")
+    _add_rig(check)
+    poses = _command(rigs, "predict", "Get 3D poses from a rig, with no training.", "rig_predict")
+    poses.add_argument("--out", metavar="DIR", required=True, help="a new folder")
+    poses.add_argument(
+        "--video",
+        action=argparse.BooleanOptionalAction,
+        help="an overlay (default: if there is footage)",
+    )
+    _add_rig(poses)
+
+    demo = _command(commands, "demo", "Train and adapt a small model on rendered animals.")
+    demo.add_argument("--out", metavar="DIR", help="a new folder (default: work_dirs/demo)")
+    demo.add_argument("--seed", type=_seed, default=0)
+
+    export = _command(commands, "export", "Write a run's teacher as a plain MMPose model.")
+    export.add_argument("run_config", help="run_config.py in the run's folder")
+    export.add_argument("checkpoint", help="one of the run's checkpoints")
+    export.add_argument("--out", metavar="DIR", required=True, help="a new folder")
+    return root
