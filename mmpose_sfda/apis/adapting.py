@@ -1,6 +1,5 @@
 """From a user's model and footage to a better model, in one call."""
 
-import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -16,47 +15,17 @@ from mmpose_sfda.apis.predicting import (
     run_model,
     write_predictions,
 )
-from mmpose_sfda.apis.running import check_unused, mark_results, write_summary
+from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
+from mmpose_sfda.apis.running import write_summary
 from mmpose_sfda.apis.training import Training
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.files import locked, read_json, write_json, write_text
-from mmpose_sfda.io.footage import Footage, find_footage
-from mmpose_sfda.io.index_cache import digest, stamp
+from mmpose_sfda.io.files import read_json, write_text
+from mmpose_sfda.io.footage import find_footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.report import report
-
-INPUTS_VERSION = 1
-
-
-def _files(*names: Any) -> str:
-    """A fingerprint of files. A URL or an `mmpose::` name stands for itself."""
-    paths = [Path(name).expanduser() for name in names if name]
-    return digest([stamp([path]) if path.exists() else str(path) for path in paths])
-
-
-def _footage(footage: Footage) -> str:
-    return digest(stamp(clip.path for clip in footage.clips))
-
-
-def _claim(out: str | Path, inputs: dict[str, str], resume: bool) -> Path:
-    """The run's folder: a new one, or the one that began with the same `inputs`."""
-    record = Path(out).expanduser() / "inputs.json"
-    if not record.exists():
-        return check_unused(out)
-    if not resume:
-        raise InputError(
-            f"{out} holds another run. Continue it with --resume, or choose another --out."
-        )
-    before = read_json(record)
-    if changed := [name for name, value in inputs.items() if before.get(name) != value]:
-        raise InputError(
-            f"The run in {out} began with other inputs: {' and '.join(changed)} changed. "
-            "Repeat its command, or choose another --out."
-        )
-    return record.parent
 
 
 def _check_apart(labelled: Instances, val: Instances) -> None:
@@ -111,7 +80,7 @@ def adapt(
         The contents of `summary.json`.
     """
     training, boxes = Training(recipe, minutes, iters, seed), BoxOptions(**box_options)
-    _claim(out, {}, resume)
+    run_folder = RunFolder(out, resume)
     with on_device(device):
         source = Predictor(config, checkpoint)
         clock = [time.perf_counter()]
@@ -119,40 +88,21 @@ def adapt(
         taught, tested = (read_labelled(f, source, boxes) if f else None for f in (labelled, val))
         if taught and tested:
             _check_apart(taught, tested)
-        coco = [each for each in as_list(inputs) if Path(each).is_file()]
+        box_settings = boxes.boxes, *(boxes.detector or ()), boxes.categories, boxes.min_score
         record = {
-            "the model": digest([source.source, _files(checkpoint)]),
-            "the footage": digest([_footage(footage), _files(*coco)]),
-            "the boxes": digest(
-                [
-                    str(boxes.boxes == "whole"),
-                    boxes.categories,
-                    boxes.min_score,
-                    _files(boxes.file, *boxes.detector or ()),
-                ]
-            ),
-            "the labelled images": digest([_files(labelled), taught and _footage(taught.footage)]),
-            "the recipe, length or seed": digest(training),
+            "the model": fingerprint(source.source, checkpoint),
+            "the footage": fingerprint(footage, *as_list(inputs)),
+            "the boxes": fingerprint(*box_settings),
+            "the labelled images": fingerprint(labelled, taught and taught.footage),
+            "the recipe, length or seed": fingerprint(training),
         }
-        folder = _claim(out, record, resume)
-        if (folder / "summary.json").exists():
-            return read_json(folder / "summary.json")
+        run_folder.check(record)
+        if (run_folder.path / "summary.json").exists():
+            return read_json(run_folder.path / "summary.json")
         instances, origins = find_instances(footage, boxes, is_human(source.names))
-        if not (folder / "inputs.json").exists():
-            write_json(
-                mark_results(check_unused(folder)) / "inputs.json",
-                dict(version=INPUTS_VERSION, **record),
-            )
-        with locked(folder):
+        with run_folder.claimed(record) as folder:
             clock.append(time.perf_counter())
-            try:
-                last, run = training.run(source, checkpoint, instances, taught, folder)
-            except InputError:
-                if not (
-                    folder / "run_config.py"
-                ).exists():  # nothing to resume: let --out be used again
-                    shutil.rmtree(folder)
-                raise
+            last, run = training.run(source, checkpoint, instances, taught, folder)
             clock.append(time.perf_counter())
             adapted = _export(folder, last)
             predictions = run_model(adapted, instances)

@@ -41,7 +41,7 @@ def read_labelled(path: str | Path, model: Predictor, options: BoxOptions) -> In
     return find_instances(footage, own, is_human(model.names))[0]
 
 
-def _pck(model: Predictor, val: Instances) -> dict[str, Any]:
+def pck(model: Predictor, val: Instances) -> dict[str, Any]:
     """PCK@0.05 of the crop's longer side: of each keypoint, and their mean."""
     found = run_model(model, val, "Validating")
     rows, cropper = found.instances.rows, model.cropper()
@@ -102,7 +102,7 @@ def compare(
         confidence={when: found[0].score.mean(dim=0).tolist() for when, found in looks.items()},
         agreement={when: each.mean(dim=0).tolist() for when, each in agreed.items()},
         worth_labelling=[dict(place(i), agreement=float(steady[i])) for i in worst],
-        val={when: _pck(model, val) for when, model in models.items()} if val else None,
+        val={when: pck(model, val) for when, model in models.items()} if val else None,
     )
     if val:
         footage.skipped.update(val.footage.skipped)

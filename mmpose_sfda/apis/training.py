@@ -134,6 +134,7 @@ class Training:
             "dataset_type": source.source.dataset_type,
             "custom_imports.imports": ["mmpose_sfda", *source.source.imports],
             "train_dataloader.dataset": dict(self._dataset(source, crops), _delete_=True),
+            "train_dataloader.batch_size": _BATCH,
             "train_dataloader.num_workers": 0 if on_cpu else 2,
             "train_dataloader.pin_memory": not on_cpu,
             "default_hooks.guard.type": "GuardHook",

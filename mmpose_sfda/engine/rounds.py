@@ -8,6 +8,7 @@ import torch
 from mmengine.dist import all_reduce, broadcast, get_dist_info
 from torch import Tensor
 from torch.utils.data import DataLoader
+from tqdm import tqdm
 
 from mmpose_sfda.datasets.samplers import easiest
 from mmpose_sfda.engine.probe import Probe
@@ -72,7 +73,8 @@ class Rounds(ABC):
         device = self.model.data_preprocessor.device
         results = [torch.zeros(len(self.dataset), *shape, device=device) for shape in shapes]
         self.model.eval()
-        for batch in map(self.model.data_preprocessor, part):
+        shown = tqdm(part, desc="Labelling", unit="batch", leave=False, disable=rank > 0 or None)
+        for batch in map(self.model.data_preprocessor, shown):
             for result, values in zip(results, score(batch["view"])):
                 result[batch["index"]] = values
         for result in results:

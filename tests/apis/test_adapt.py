@@ -169,7 +169,7 @@ def test_ctrl_c_leaves_a_run_that_resumes(model, images, tmp_path, monkeypatch, 
     assert results(tmp_path / "out") == results(tmp_path / "unbroken")
 
 
-def test_bad_input_is_refused_and_leaves_no_folder(model, images, tmp_path):
+def test_bad_input_is_refused_and_leaves_the_folder_usable(model, images, tmp_path):
     clip, empty = write_clip(tmp_path / "clip.mp4", images), tmp_path / "empty"
     empty.mkdir()
     (tmp_path / "broken.png").write_text("no")
@@ -187,7 +187,7 @@ def test_bad_input_is_refused_and_leaves_no_folder(model, images, tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             adapt(*arguments, tmp_path / "out", **options)
-        assert not (tmp_path / "out").exists()
+    assert adapt(*model, images, tmp_path / "out", iters=1)["instances"] == 5
     with pytest.raises(InputError, match="not empty"):
         adapt(*model, images, images, resume=True)
 

@@ -221,4 +221,4 @@ def test_bad_rig_input_is_named(calibration, tmp_path):
     (folder / "cam2_json/cam2_000000000050_keypoints.json").write_text('{"people": [{}]}')
     with pytest.raises(InputError, match=r"0050_keypoints\.json"):
         rig_predict(calibration, folder, tmp_path / "out", fps=30)
-    assert not (tmp_path / "out").exists()
+    assert not (tmp_path / "out/poses3d.json").exists()

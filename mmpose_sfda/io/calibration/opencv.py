@@ -31,7 +31,10 @@ class _Loader(yaml.BaseLoader):
 
 def _load(path: Path) -> dict[str, Any]:
     # OpenCV's first line, "%YAML:1.0", is not YAML.
-    return yaml.load(re.sub(r"\A\s*%YAML.*", "", path.read_text(encoding="utf-8-sig")), _Loader)
+    text = re.sub(r"\A\s*%YAML.*", "", path.read_text(encoding="utf-8-sig"))
+    if not isinstance(contents := yaml.load(text, _Loader), dict):
+        raise ValueError("it has no keys")
+    return contents
 
 
 def _plain(key: str) -> str:

@@ -1,0 +1,65 @@
+"""The folder of an `adapt` run, which remembers what the run began with."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mmpose_sfda.apis.running import check_unused, mark_results
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import locked, read_json, write_json
+from mmpose_sfda.io.footage import Footage
+from mmpose_sfda.io.index_cache import digest, stamp
+
+FORMAT_VERSION = 1
+
+
+def fingerprint(*parts: Any) -> str:
+    """Of settings, of the files that any of them name, and of the files of any footage."""
+
+    def state(part: Any) -> Any:
+        if isinstance(part, Footage):
+            return stamp(clip.path for clip in part.clips)
+        if isinstance(part, str | Path) and (path := Path(part).expanduser()).exists():
+            return stamp([path]) if path.is_file() else None
+        return part
+
+    return digest([state(part) for part in parts])
+
+
+class RunFolder:
+    """A new folder; one whose run never got to train; or, with `resume`, one whose run did."""
+
+    def __init__(self, path: str | Path, resume: bool) -> None:
+        self.path = Path(path).expanduser()
+        self._record = self.path / "inputs.json"
+        if not self._record.exists():
+            check_unused(self.path)
+        elif self._has_begun and not resume:
+            raise InputError(
+                f"{path} holds another run. Continue it with --resume, or choose another --out."
+            )
+
+    @property
+    def _has_begun(self) -> bool:
+        return any((self.path / name).exists() for name in ("run_config.py", "adapted.pth"))
+
+    def check(self, inputs: dict[str, str]) -> None:
+        """Stop if the run began with other `inputs`: fingerprints, by what they are of."""
+        before = read_json(self._record) if self._has_begun else inputs
+        if changed := [name for name, value in inputs.items() if before.get(name) != value]:
+            raise InputError(
+                f"The run in {self.path} began with other inputs: {' and '.join(changed)} "
+                "changed. Repeat its command, or choose another --out."
+            )
+
+    @contextlib.contextmanager
+    def claimed(self, inputs: dict[str, str]) -> Iterator[Path]:
+        """The folder, for this process alone."""
+        with locked(mark_results(self.path)):
+            self.check(inputs)  # another process may have begun since
+            if not self._has_begun:
+                for name in ("crops.npz", "labelled.npz"):
+                    (self.path / name).unlink(missing_ok=True)
+                write_json(self._record, dict(version=FORMAT_VERSION, **inputs))
+            yield self.path
