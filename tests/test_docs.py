@@ -37,8 +37,10 @@ def test_the_recipe_example_adapts_and_reports(tiny, tmp_path, monkeypatch):
     source = Config.fromfile(tiny.root / "run/run_config.py")
     source.model = source.model.estimator
     source.dump("my_config.py")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/adapt.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "example.py").write_text(example.replace("minutes=10", "minutes=0.01"))
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)[
+        1
+    ]
+    (tmp_path / "example.py").write_text(example.replace("minutes=10", "minutes=0.05"))
     options = {key: value for key, value in SMALL.items() if not key.startswith("model.")}
     runner = runner_for(tmp_path / "example.py", "run", options)
     runner.train()

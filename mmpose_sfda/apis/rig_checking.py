@@ -14,7 +14,7 @@ from mmpose_sfda.apis.running import check_unused, mark_results, unused_folder, 
 from mmpose_sfda.evaluation.rigs.diagnosis import Fault, diagnose
 from mmpose_sfda.evaluation.rigs.sanity import layout_faults, world_faults
 from mmpose_sfda.evaluation.rigs.trials import SURE, Trial
-from mmpose_sfda.geometry.association import Bodies, find_bodies
+from mmpose_sfda.geometry.bodies import Bodies, find_bodies
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.rooms import room_of, shared_space
 from mmpose_sfda.io.images import write_image

@@ -13,7 +13,7 @@ from mmpose_sfda.apis.rig_checking import describe_rig, examine
 from mmpose_sfda.apis.rig_loading import Recording, RigOptions
 from mmpose_sfda.apis.running import check_unused, mark_results, write_summary
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.geometry.association import find_bodies
+from mmpose_sfda.geometry.bodies import find_bodies
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.tracking import Tracker
 from mmpose_sfda.io.poses3d import Frame3D, Writer, json_writer, trc_writer

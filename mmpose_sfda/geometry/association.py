@@ -1,7 +1,6 @@
 """Which 2D poses of different cameras show the same body."""
 
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +9,7 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmpose_sfda.geometry.cameras import Camera
-from mmpose_sfda.geometry.triangulation import Sightings, triangulate
+from mmpose_sfda.geometry.triangulation import Sightings
 
 WORST = 0.15  # a keypoint that misses by more counts as this
 SAME_BODY = 0.05
@@ -70,26 +68,3 @@ def associate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor]:
     return torch.tensor(owners, dtype=torch.long), torch.tensor(np.array(members, int)).view(
         -1, views
     )
-
-
-class Bodies(NamedTuple):
-    """The bodies of some frames, in the frames' order."""
-
-    frames: Tensor  # (N,)
-    joints: Tensor  # (N, K, 3) NaN where unseen
-    scores: Tensor  # (N, K)
-    poses: Tensor  # (N, V, K, 3) the 2D poses that each is made of; 0 in a view that has none
-
-
-def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
-    """The bodies that (F, V, P, K, 3) 2D poses show. A slot with no pose has scores of 0."""
-    seen, origins = Sightings.of(cameras, poses), cameras.position
-    frames, members = associate(origins, seen)
-    own = (
-        poses[frames[:, None], torch.arange(len(origins)), members]
-        * (members >= 0)[..., None, None]
-    )
-    mine = Sightings(*(field[:, :, 0] for field in Sightings.of(cameras, own[:, :, None])))
-    joints, scores, _ = triangulate(origins, mine)
-    whole = (scores > 0).float().mean(dim=1) >= 0.3
-    return Bodies(frames[whole], joints[whole], scores[whole], own[whole])

@@ -51,15 +51,14 @@ def misses(origins: Tensor, rays: Tensor, points: Tensor) -> Tensor:
     return (offsets - along * rays).norm(dim=-1)
 
 
-def triangulate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor, Tensor]:
+def triangulate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor]:
     """The joints of N bodies, from their (N, V) sightings by cameras at (V, 3) `origins`.
 
     The pair of views that most others agree with gives a first guess. From there, views count
     less the farther they miss.
 
     Returns:
-        (N, K, 3) joints, NaN unless two views agree; their (N, K) scores; and (N, K, V) whether
-        each view agrees.
+        (N, K, 3) joints, NaN unless two views agree, and their (N, K) scores.
     """
     origins = origins.double()
     rays, scores = seen.rays.transpose(1, 2).double(), seen.scores.transpose(1, 2).double()
@@ -86,8 +85,4 @@ def triangulate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor, Tenso
     agrees = (misses(origins, rays, joints) < 3 * tolerance) & (scores > 0)
     found = agrees.sum(dim=-1) >= 2
     score = (scores * agrees).sum(dim=-1) / (scores > 0).sum(dim=-1).clamp(min=1)
-    return (
-        joints.where(found[..., None], torch.nan).float(),
-        (score * found).float(),
-        agrees & found[..., None],
-    )
+    return joints.where(found[..., None], torch.nan).float(), (score * found).float()

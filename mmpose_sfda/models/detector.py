@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from mmcv.transforms import Compose
+from mmdet.models.detectors import BaseDetector
 from mmdet.registry import DATASETS, MODELS
 from mmdet.utils import get_test_pipeline_cfg
 from mmengine.dataset import pseudo_collate
@@ -26,11 +27,9 @@ class Detector:
     def __init__(self, config: str | Path, checkpoint: str | Path) -> None:
         settings = read_config(config)
         kind = str(settings.get("model", {}).get("type"))
-        if kind.removeprefix("mmdet.") not in MODELS.module_dict and not settings.get(
-            "custom_imports"
-        ):
-            raise InputError(f"{config} holds {kind}, which is no MMDetection model. Name one.")
         with DefaultScope.overwrite_default_scope("mmdet"):
+            if not issubclass(MODELS.get(kind) or object, BaseDetector):
+                raise InputError(f"{config} holds {kind}, which is no MMDetection model. Name one.")
             network = revert_sync_batchnorm(MODELS.build(settings.model))
             steps = get_test_pipeline_cfg(settings)
             steps = [step for step in steps[1:] if "LoadAnnotations" not in step["type"]]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from mmpose_sfda.geometry.association import find_bodies
+from mmpose_sfda.geometry.bodies import find_bodies
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.geometry.tracking import Tracker
 from mmpose_sfda.synthetic.bodies import HUMAN
@@ -62,6 +62,14 @@ def test_a_wrong_view_is_outvoted_and_a_lone_one_gives_no_joint():
     found = find_bodies(cameras, poses)
     assert (found.joints[0, 3] - truth[0, 3]).norm() < 2 and found.scores[0, 3] == 0.75
     assert found.joints[0, 5].isnan().all() and found.scores[0, 5] == 0
+
+
+def test_a_body_that_two_pairs_of_cameras_place_apart_is_still_one():
+    cameras, truth, poses = scene(4, 1, seed=0)
+    poses[0, 2:, ..., 1] += 11  # about 140 mm
+    found = find_bodies(cameras, poses)
+    assert len(found.joints) == 1 and (found.poses[..., 2] > 0).all()
+    assert (found.joints[0] - truth[0]).norm(dim=-1).nanmedian() < 160
 
 
 def test_nobody_gives_nothing():

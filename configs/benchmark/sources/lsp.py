@@ -1,8 +1,10 @@
-# What the benchmark's other source models share: stock MMPose, trained on DATA/lsp at 128 px.
+# What the benchmark's other source models share: stock MMPose, trained on DATA/lsp at 128 px,
+# from the backbone of the benchmark's heatmap model.
 _base_ = ["mmpose::_base_/default_runtime.py"]
 
 data = "{{$DATA:data}}"
 size = (128, 128)
+weights = dict(type="Pretrained", checkpoint=f"{data}/source_model/model.pth", prefix="backbone.")
 model = dict(
     type="TopdownPoseEstimator",
     data_preprocessor=dict(
@@ -11,6 +13,7 @@ model = dict(
         std=[58.395, 57.12, 57.375],
         bgr_to_rgb=True,
     ),
+    backbone=dict(type="ResNet", depth=18, frozen_stages=2, init_cfg=weights),
     test_cfg=dict(flip_test=False),
 )
 lsp = dict(
@@ -39,7 +42,7 @@ test_dataloader = dict(
 test_evaluator = dict(type="PCKAccuracy", thr=0.0625, norm_item="bbox")
 val_cfg = None
 
-optim_wrapper = dict(optimizer=dict(type="AdamW", lr=2e-3, weight_decay=0.05))
+optim_wrapper = dict(optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.05))
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, end=60, by_epoch=False),
     dict(type="CosineAnnealingLR", eta_min=0.0, by_epoch=False),

@@ -1,12 +1,8 @@
-# Regression with RLE, on the backbone of the benchmark's heatmap model.
+# Regression with RLE.
 _base_ = ["lsp.py"]
 
 codec = dict(type="RegressionLabel", input_size=(128, 128))
-weights = dict(
-    type="Pretrained", checkpoint=_base_.data + "/source_model/model.pth", prefix="backbone."
-)
 model = dict(
-    backbone=dict(type="ResNet", depth=18, frozen_stages=2, init_cfg=weights),
     neck=dict(type="GlobalAveragePooling"),
     head=dict(
         type="RLEHead",
@@ -19,4 +15,3 @@ model = dict(
 target = dict(type="GenerateTarget", encoder=codec)
 train_dataloader = dict(dataset=dict(pipeline=[*_base_.augment, target, _base_.pack]))
 train_cfg = dict(by_epoch=False, max_iters=500)
-optim_wrapper = dict(optimizer=dict(lr=1e-3))

@@ -1,20 +1,11 @@
-# RTMPose-t, from random weights.
+# RTMPose's head, codec and loss. Its own backbone learns too little from 1600 images.
 _base_ = ["lsp.py"]
 
 codec = dict(type="SimCCLabel", input_size=(128, 128), sigma=(4.0, 4.0), normalize=False)
 model = dict(
-    backbone=dict(
-        _scope_="mmdet",
-        type="CSPNeXt",
-        deepen_factor=0.167,
-        widen_factor=0.375,
-        out_indices=(4,),
-        channel_attention=True,
-        norm_cfg=dict(type="BN"),
-    ),
     head=dict(
         type="RTMCCHead",
-        in_channels=384,
+        in_channels=512,
         out_channels=14,
         input_size=(128, 128),
         in_featuremap_size=(4, 4),
@@ -35,4 +26,4 @@ model = dict(
 )
 target = dict(type="GenerateTarget", encoder=codec)
 train_dataloader = dict(dataset=dict(pipeline=[*_base_.augment, target, _base_.pack]))
-train_cfg = dict(by_epoch=False, max_iters=1800)
+train_cfg = dict(by_epoch=False, max_iters=700)
