@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from mmpose_sfda.apis.boxes import BoxOptions
 from mmpose_sfda.apis.predicting import predict
 from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
@@ -130,6 +131,7 @@ class RigOptions:
     def of(cls, **options: Any) -> "RigOptions":
         """From the options of a command, whose unknown ones are those of `predict`."""
         own = {name: options.pop(name) for name in cls.__annotations__ if name in options}
+        BoxOptions(**{k: v for k, v in options.items() if k != "device"})  # refuses a misspelt one
         made = cls(**own, predicting=options)
         if made.fps is not None and not 0 < made.fps < 1e6:
             raise InputError(f"--fps must be above 0, not {made.fps}.")

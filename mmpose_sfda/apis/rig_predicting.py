@@ -85,8 +85,8 @@ def rig_predict(
     recording = RigOptions.of(**options).load(calibration, source, folder, refuse=_SPOILERS)
     if (take := recording.take) is None:
         raise InputError(
-            f"{source} has no 2D poses. Give --pose2d CONFIG CHECKPOINT, with --detector or "
-            "--boxes."
+            "The input has no 2D poses. Name a folder that has, or give --pose2d CONFIG CHECKPOINT "
+            "with --detector or --boxes."
         )
     loaded = time.perf_counter()
     faults, bodies = examine(recording, thorough=False)

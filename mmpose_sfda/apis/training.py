@@ -91,6 +91,8 @@ class Training:
         state = load_checkpoint(last)
         info = state["message_hub"]["runtime_info"]
         guard = read_json(folder / "guard.json")
+        # The paper's recipes have no choice to record: they always take the target's.
+        statistics = info.get("statistics", "source" if self.recipe == "default" else "target")
         return last, dict(
             recipe=self.recipe,
             seed=self.seed,
@@ -98,7 +100,7 @@ class Training:
             labelled=len(labelled or ()),
             adapted=guard["chosen"] is not None,
             verdict=guard["verdict"],
-            statistics=info.get("statistics", "target" if self.recipe != "default" else "source"),
+            statistics=statistics if guard["chosen"] is not None else "source",
             rounds=info.get("rounds", []),
             guard={key: guard[key] for key in ("chosen", "source", "checks")},
         )

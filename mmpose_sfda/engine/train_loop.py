@@ -131,6 +131,8 @@ class SeededTrainLoop(IterBasedTrainLoop):
         """Make the step under way the last, so that its checkpoint is saved as the final one."""
         self._max_iters = self.iter + 1
         self.runner.message_hub.update_info("max_iters", self._max_iters)
+        sampler = self.dataloader.sampler  # if nothing is labelled yet, little need be
+        sampler.pool = sampler.pool[: self.dataloader.batch_size]
 
     def _seed(self, purpose: int) -> None:
         key = [self.runner.seed, self.iter, self.runner.rank, purpose]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io import videos
-from mmpose_sfda.io.footage import IMAGE_SUFFIXES, VIDEO_SUFFIXES, natural_order, walk
+from mmpose_sfda.io.footage import IMAGE_SUFFIXES, RESULTS_MARK, VIDEO_SUFFIXES, natural_order, walk
 from mmpose_sfda.io.images import read_image
 from mmpose_sfda.io.pairing import pair
 from mmpose_sfda.io.poses2d import (
@@ -69,8 +69,8 @@ def _is_predicted(path: Path) -> bool:
 
 def _kinds(path: Path) -> set[str]:
     """Whether a file or folder holds `poses`, `pictures` or both."""
-    if path.is_dir() and _is_predicted(path):
-        return {"poses"}
+    if _is_predicted(path) or (path / RESULTS_MARK).exists():
+        return {"poses"} if _is_predicted(path) else set()
     suffixes = {each.suffix.lower() for each in (walk(path) if path.is_dir() else [path])}
     shows = suffixes & (IMAGE_SUFFIXES if path.is_dir() else VIDEO_SUFFIXES)
     return {kind for kind, held in (("poses", ".json" in suffixes), ("pictures", shows)) if held}

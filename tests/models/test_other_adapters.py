@@ -53,7 +53,7 @@ def test_simcc_confidence_ignores_the_logits_level_and_falls_with_doubt():
     adapter = SimCCAdapter(SimCCLabel(SIZE, **RTMPOSE[0]), KLDiscretLoss(**RTMPOSE[1]))
     sure = adapter.encode(torch.tensor(points()))
     torch.testing.assert_close(adapter.decode(sure + 7).score, adapter.decode(sure).score)
-    assert adapter.decode(sure).score.min() > 0.9 > 0.3 > adapter.decode(sure / 5).score.max()
+    assert adapter.decode(sure).score.min() > 0.9 > 0.5 > adapter.decode(sure / 5).score.max()
 
 
 def test_simcc_mixes_probabilities():

@@ -65,21 +65,15 @@ def test_bf16_runs_the_network_but_not_its_last_layer(tiny, tmp_path):
     assert seen["first"].is_contiguous(memory_format=torch.channels_last)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "res50_8xb64-210e_coco-256x192.py",
-        "hrnet-w32_udp-8xb64-210e_coco-256x192.py",
-        "mobilenetv2_8xb64-210e_coco-256x192.py",
-    ],
-)
-def test_stock_models_take_a_step(name, tmp_path):
+def test_the_example_with_a_stock_model_takes_a_step(tmp_path):
+    name = "mobilenetv2_8xb64-210e_coco-256x192.py"
     model = runner_for(
         ROOT / "configs/examples/mmpose_model.py",
         tmp_path,
         {"model.estimator": STOCK + name, "log_level": "ERROR"},
     ).model
     batch = model.data_preprocessor(random_batch(model.adapter.input_size, 17))
+    batch["target"]["keypoints"] = model.label(batch["target"]["view"], model.teacher_view)
     model.parse_losses(model.train().loss(**batch))[0].backward()
     gradient = next(model.student.backbone.parameters()).grad
     assert gradient.isfinite().all() and gradient.any()

@@ -40,7 +40,6 @@ RECIPES = {
     "no_cubic": ("default", {"model.student_view.cubic": False}),
     "no_plain": ("default", {"model.student_view.plain": 0}),
     "no_cutouts": ("default", {"model.student_view.cutouts": 0}),
-    "no_guard": ("default", {"default_hooks.guard.checks": 0}),
 }
 
 
@@ -57,7 +56,8 @@ def run_of(args: argparse.Namespace, recipe: str, target: str, seed: int) -> Run
         options |= {"train_cfg.minutes": args.minutes, "randomness.seed": seed}
         options |= own | parse_options(args.cfg_options)
     name = recipe if recipe == "source" else f"{recipe}_{args.minutes:g}x{args.threads}_{seed}"
-    return Run(ROOT / f"configs/benchmark/{config}.py", out / target / name, options, args.threads)
+    path = ROOT / f"configs/benchmark/{config}.py"
+    return Run(path, out / target / name, options, args.threads, ["--no-validate"])
 
 
 def measure(run: Run) -> tuple[float, bool]:

@@ -28,13 +28,14 @@ class Run:
     folder: Path
     options: dict[str, Any] = field(default_factory=dict)
     threads: int | None = None
+    flags: Sequence[str] = ()  # for tools/train.py
 
     def train(self) -> Path:
         """The last checkpoint. A run that was cut short goes on from where it stopped."""
         self._claim_folder()
         if not (self.folder / "finished").exists():
             resume = ["--resume"] if last_checkpoint(self.folder) else []
-            self._script("train", "--no-validate", *resume)
+            self._script("train", *self.flags, *resume)
             (self.folder / "finished").touch()
         return last_checkpoint(self.folder) or sys.exit(f"error: {self.folder} has no checkpoint.")
 

@@ -55,7 +55,7 @@ class SimCCAdapter(Adapter):
                 self.codec.sigma.tolist(),
             )
         )
-        return Keypoints(peaks / self.split, x * y, x * y > 0)
+        return Keypoints(peaks / self.split, (x * y).sqrt(), x * y > 0)
 
     def unflip(self, output: Tensor, flip_indices: list[int], test_cfg: dict[str, Any]) -> Tensor:
         return self.gather(flip_vectors(*output.split(self.bins, -1), flip_indices))
