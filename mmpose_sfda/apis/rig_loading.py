@@ -13,10 +13,12 @@ from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.evaluation.rigs.diagnosis import Fault
 from mmpose_sfda.evaluation.rigs.sanity import size_faults
+from mmpose_sfda.evaluation.rigs.timing import count_faults, rate_faults
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.io.calibration import Calibration, read_calibration
 from mmpose_sfda.io.poses2d import Poses2D, read_predicted
-from mmpose_sfda.io.takes import Inputs, Pictures, Take, find_inputs
+from mmpose_sfda.io.rig_inputs import Inputs, find_inputs
+from mmpose_sfda.io.takes import Pictures, Take
 from mmpose_sfda.skeletons.layout import Layout
 from mmpose_sfda.skeletons.metainfo import inline_metainfo
 from mmpose_sfda.skeletons.names import match_names
@@ -69,36 +71,6 @@ def _layout(sources: Sequence[Poses2D], named: Layout | None) -> Layout:
                 "all cameras, or give --keypoints."
             )
     return layout
-
-
-def _count_faults(take: Take) -> Iterator[Fault]:
-    counts = {name: len(source.numbers) for name, source in zip(take.names, take.sources)}
-    if len(set(counts.values())) > 1 and len(set(take.offsets)) == 1:
-        listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
-        message = (
-            f"The frame counts disagree: {listed}. If the cameras did not start together, give "
-            "--offset."
-        )
-        yield Fault("frames", take.names, message)
-    for name, source in zip(take.names, take.sources):
-        if source.missing:
-            yield Fault(
-                "frames",
-                (name,),
-                f"Camera {name} has no file for {source.missing} frame(s). They count as empty.",
-            )
-
-
-def _rate_faults(pictures: Mapping[str, Pictures]) -> Iterator[Fault]:
-    longest = max((each.frames for each in pictures.values()), default=0)
-    rates = {name: each.fps for name, each in pictures.items() if each.fps}
-    if rates and (max(rates.values()) / min(rates.values()) - 1) * longest > 1:
-        listed = ", ".join(f"{name} has {rate:.5g}" for name, rate in rates.items())
-        message = (
-            f"The frame rates disagree, so the views drift apart: {listed}. Convert the videos to "
-            "one rate."
-        )
-        yield Fault("rate", tuple(rates), message)
 
 
 @dataclass
@@ -159,14 +131,16 @@ class RigOptions:
         inputs, names = Inputs(), everyone
         if source or self.cameras:
             root = Path(source).expanduser() if source else None
-            inputs = find_inputs(everyone, root, dict(self.cameras or {}), Path(path))
+            inputs = find_inputs(
+                everyone, root, dict(self.cameras or {}), Path(path), not self.pose2d
+            )
             found = inputs.pictures if self.pose2d or not inputs.poses else inputs.poses
             names = tuple(name for name in everyone if name in found)
             if len(names) < 2:
                 raise InputError(
                     f"{source or '--camera'} has the input of {len(names)} of the cameras "
-                    f"{', '.join(everyone)}, and a rig "
-                    "needs 2. Name a video or folder after each camera, or give --camera NAME=PATH."
+                    f"{', '.join(everyone)}, and a rig needs 2. Name a video or folder after each "
+                    "camera, or give --camera NAME=PATH."
                 )
         pictures = {
             name: Pictures(inputs.pictures[name]) for name in names if name in inputs.pictures
@@ -174,7 +148,7 @@ class RigOptions:
         notes = list(self._notes(calibration, inputs, names))
         print("\n".join(notes), flush=True)
         faults, rig = self._sized(calibration, names, pictures)
-        faults += _rate_faults(pictures)
+        faults += rate_faults(pictures)
         if spoilers := [fault.message for fault in faults if fault.kind in refuse]:
             raise InputError(" ".join(spoilers))
         if self.pose2d and pictures:
@@ -192,7 +166,7 @@ class RigOptions:
                 _layout(sources, named),
                 [first + offsets.get(name, 0) for name in names],
             )
-            faults += _count_faults(take)
+            faults += count_faults(take)
         fps = self.fps or next((each.fps for each in pictures.values() if each.fps), None)
         sized = calibration.sized or bool(self.image_size)
         return Recording(calibration, rig, take, pictures, sized, fps, faults, notes)

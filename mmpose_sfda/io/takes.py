@@ -1,7 +1,7 @@
 """A take: what the cameras of a rig recorded together, frame by frame."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
@@ -12,15 +12,11 @@ from torch import Tensor
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io import videos
-from mmpose_sfda.io.footage import IMAGE_SUFFIXES, RESULTS_MARK, VIDEO_SUFFIXES, natural_order, walk
+from mmpose_sfda.io.footage import IMAGE_SUFFIXES, walk
 from mmpose_sfda.io.images import read_image
-from mmpose_sfda.io.pairing import pair
 from mmpose_sfda.io.poses2d import (
     Poses2D,
     frame_numbers,
-    read_frame_files,
-    read_mmpose_video,
-    read_predicted,
 )
 from mmpose_sfda.skeletons.layout import Layout
 from mmpose_sfda.skeletons.names import match_names
@@ -52,94 +48,6 @@ class Pictures:
             except (KeyError, InputError):
                 yield None
         yield from repeat(None)
-
-
-@dataclass
-class Inputs:
-    """Each camera's files, by its name."""
-
-    poses: dict[str, Poses2D] = field(default_factory=dict)
-    pictures: dict[str, Path] = field(default_factory=dict)
-    unused: list[str] = field(default_factory=list)
-
-
-def _is_predicted(path: Path) -> bool:
-    return (path / "predictions.json").is_file()
-
-
-def _kinds(path: Path) -> set[str]:
-    """Whether a file or folder holds `poses`, `pictures` or both."""
-    if _is_predicted(path) or (path / RESULTS_MARK).exists():
-        return {"poses"} if _is_predicted(path) else set()
-    suffixes = {each.suffix.lower() for each in (walk(path) if path.is_dir() else [path])}
-    shows = suffixes & (IMAGE_SUFFIXES if path.is_dir() else VIDEO_SUFFIXES)
-    return {kind for kind, held in (("poses", ".json" in suffixes), ("pictures", shows)) if held}
-
-
-def _add_poses(inputs: Inputs, camera: str, path: Path) -> None:
-    if path.is_dir() and _is_predicted(path):
-        found = read_predicted(path)
-        if len(found) != 1:
-            raise InputError(f"{path} has the poses of {len(found)} clips. Name it as the INPUT.")
-        _add_predicted(inputs, camera, *found.popitem())
-        return
-    files = [
-        each for each in (walk(path) if path.is_dir() else [path]) if each.suffix.lower() == ".json"
-    ]
-    one_video = len(files) == 1 and b'"frame_id"' in files[0].read_bytes()
-    inputs.poses[camera] = (
-        read_mmpose_video(files[0])
-        if one_video or path.is_file()
-        else read_frame_files(path, files)
-    )
-
-
-def _add_predicted(inputs: Inputs, camera: str, footage: Path, poses: Poses2D) -> None:
-    inputs.poses[camera] = poses
-    if footage.exists():
-        inputs.pictures.setdefault(camera, footage)
-
-
-def _label(path: Path) -> str:
-    return path.stem if path.suffix.lower() in {".json", *VIDEO_SUFFIXES} else path.name
-
-
-def find_inputs(
-    cameras: Sequence[str], folder: Path | None, named: Mapping[str, str | Path], calibration: Path
-) -> Inputs:
-    """The files of `cameras`: those `named`, and those in `folder` whose names match."""
-    if unknown := set(named) - set(cameras):
-        raise InputError(
-            f"There is no camera {min(unknown)}. The cameras are {', '.join(cameras)}."
-        )
-    if folder and not folder.is_dir():
-        raise InputError(f"{folder} is no folder. Name one with an input for each camera.")
-    inputs, rest = Inputs(), [name for name in cameras if name not in named]
-    given = {name: Path(path).expanduser() for name, path in named.items()}
-    entries: list[Path] = []
-    if folder and _is_predicted(folder):
-        found = read_predicted(folder)
-        for camera, footage in pair(rest, {path: _label(path) for path in found}).items():
-            _add_predicted(inputs, camera, footage, found[footage])
-    elif folder:
-        taken = {path.resolve() for path in [calibration, *given.values()]}
-        entries = [p for p in folder.iterdir() if p.resolve() not in taken and p.name[0] != "."]
-    kinds = {path: _kinds(path) for path in [*sorted(entries, key=natural_order), *given.values()]}
-    for name, path in given.items():
-        if not path.exists() or not kinds[path]:
-            raise InputError(
-                f"{path} holds no video, images or 2D poses for camera {name}. Check the path."
-            )
-    for kind in ("pictures", "poses"):
-        offered = {path: _label(path) for path in kinds if kind in kinds[path] and path in entries}
-        chosen = pair(rest, offered) | {n: p for n, p in given.items() if kind in kinds[p]}
-        inputs.unused += [str(path) for path in offered if path not in chosen.values()]
-        for camera, path in chosen.items():
-            if kind == "poses":
-                _add_poses(inputs, camera, path)
-            else:
-                inputs.pictures[camera] = path
-    return inputs
 
 
 @dataclass

@@ -195,6 +195,16 @@ def test_footage_of_another_size_or_rate(calibration, tmp_path):
         rig_predict(calibration, write_videos(half, fps=(25, 60, 25, 25)), tmp_path / "b")
 
 
+def test_files_that_are_missing_or_numbered_apart_are_reported(calibration, tmp_path):
+    folder = write_openpose(tmp_path / "in", STAGE.detections())
+    for number in (0, 20):
+        (folder / f"cam2_json/cam2_{number:012d}_keypoints.json").unlink()
+    summary = rig_predict(calibration, folder, tmp_path / "out")
+    said = " ".join(fault["message"] for fault in summary["faults"])
+    assert "cam_02 has 59" in said and "cam_02 at 1" in said and "no file for 1 frame" in said
+    assert np.nanmedian(errors(read_poses3d(tmp_path / "out")[1], STAGE.joints)) < 8
+
+
 def test_an_empty_result_says_why(calibration, tmp_path):
     views = STAGE.detections()
     nobody = write_openpose(tmp_path / "nobody", [views[0], [poses[:0] for poses in views[1]]])

@@ -26,7 +26,7 @@ def changes(data: Path, runs: Path, samples: int) -> list[list[float]]:
         target_folder(runs.name, data, runs.parent / "data"),
     )
     source = Predictor(config, data / "source_model/model.pth")
-    boxes = dict(type="CocoBoxDataset", ann_file=str(folder / "val.json"))
+    boxes: dict[str, object] = dict(type="CocoBoxDataset", ann_file=str(folder / "val.json"))
     boxes.update(metainfo=source.source.metainfo, pipeline=source.source.pipeline)
     dataset = DATASETS.build(dict(type="UnlabelledDataset", dataset=boxes, context=1.5))
     probe = Probe(source, dataset, evenly(np.arange(len(dataset)), samples))
