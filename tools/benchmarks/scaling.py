@@ -1,9 +1,7 @@
-"""How `adapt` grows with its input: start-up, step time and peak memory, on synthetic footage."""
+"""How `adapt` grows with its input: each stage's time and peak memory, on repeated images."""
 
 import argparse
 import os
-import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -42,10 +40,8 @@ def measure(data: Path, inputs: Path, out: Path, steps: int) -> list[str]:
     if status:
         sys.exit("error: the run failed.")
     seconds = read_json(out / "summary.json")["seconds"]
-    times = re.findall(r" time: ([\d.]+)", (out / "console.log").read_text())
-    step = statistics.median(map(float, times))
     stages = (f"{seconds[name]:.1f}" for name in ("boxes", "adaptation", "prediction"))
-    return [*stages, f"{step:.3f}", str(usage.ru_maxrss >> 10)]
+    return [*stages, str(usage.ru_maxrss >> 10)]
 
 
 def main() -> None:
@@ -67,7 +63,7 @@ def main() -> None:
                         *measure(args.data, inputs, Path(scratch, "out"), args.iters),
                     ]
                 )
-    header = ["Input", "Start-up (s)", "Adaptation (s)", "Prediction (s)", "Step (s)", "Peak (MB)"]
+    header = ["Input", "Start-up (s)", "Adaptation (s)", "Prediction (s)", "Peak (MB)"]
     print(markdown_table(header, rows))
 
 
