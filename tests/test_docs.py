@@ -40,7 +40,7 @@ def test_the_recipe_example_adapts_and_reports(tiny, tmp_path, monkeypatch):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)[
         1
     ]
-    (tmp_path / "example.py").write_text(example.replace("minutes=10", "minutes=0.05"))
+    (tmp_path / "example.py").write_text(example.replace("minutes=10", "max_iters=2"))
     options = {key: value for key, value in SMALL.items() if not key.startswith("model.")}
     runner = runner_for(tmp_path / "example.py", "run", options)
     runner.train()

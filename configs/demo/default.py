@@ -1,4 +1,5 @@
-# The demo's adaptation: the default recipe as it is.
+# The demo's adaptation: the default recipe, with no flips. The rendered animals are lit from their
+# left, so a mirror would swap the only sign of which leg is which.
 _base_ = ["../_base_/recipes/default.py", "animals.py"]
 
 data_root = "work_dirs/demo/data/target"
@@ -7,6 +8,8 @@ model = dict(
     estimator=_base_.estimator,
     source_checkpoint="work_dirs/demo/source",
     source_hint="`mmpose-sfda demo` trains it.",
+    losses=dict(consensus=dict(voting=dict(mirror=False))),
+    student_view=dict(flip=0.0),
 )
 train_dataset = dict(_base_.folder, type="CocoBoxDataset", ann_file="unlabelled.json")
 train_dataloader = dict(num_workers=0)

@@ -41,7 +41,8 @@ class Voting:
     Args:
         turns: How many angles, spread over the circle, a body may stand at.
         views: How many looks follow.
-        view: The fields of the `RandomView` of each look. Every second look is mirrored.
+        view: The fields of the `RandomView` of each look.
+        mirror: Whether every second look is mirrored.
         antialias: See `antialiased`.
     """
 
@@ -51,6 +52,7 @@ class Voting:
         default_factory=lambda: dict(rotation=12, scale=(1.0, 1.2), shift=0.03, cubic=True)
     )
     antialias: bool = True
+    mirror: bool = True
 
     def __post_init__(self) -> None:
         if self.turns < 1 or self.views < 0:
@@ -80,7 +82,7 @@ class Voting:
         chances = _upright(_confidence(votes), shares[turns]).T
         for _ in range(self.views):
             taken.append(turns[torch.multinomial(chances, 1)[:, 0]])
-            draw = replace(self._draw, flip=len(votes) % 2)
+            draw = replace(self._draw, flip=len(votes) % 2 * self.mirror)
             votes.append(model.look(network, crops, draw, taken[-1] * (360 / self.turns)))
         trust = _confidence(votes) ** _VOTE_POWER * shares[torch.stack(taken)] ** 0.25
         xy, score, valid = map(torch.stack, zip(*votes))
@@ -94,6 +96,8 @@ class Voting:
         self, model: EstimatorWrapper, network: nn.Module, crops: View, turns: Tensor
     ) -> list[Keypoints]:
         return [
-            model.look(network, crops, replace(self._draw, rotation=0, flip=n % 2), angle)
+            model.look(
+                network, crops, replace(self._draw, rotation=0, flip=n % 2 * self.mirror), angle
+            )
             for n, angle in enumerate(turns * (360 / self.turns))
         ]

@@ -163,7 +163,7 @@ def test_a_moved_folder_resumes(tiny, tmp_path):
 
 
 def test_the_run_config_repeats_a_run_given_in_minutes(tiny, tmp_path):
-    first = tiny.runner(tmp_path / "a", {"train_cfg.minutes": 0.02, "randomness.seed": None})
+    first = tiny.runner(tmp_path / "a", {"train_cfg.minutes": 0.1, "randomness.seed": None})
     first.train()
     again = runner_for(tmp_path / "a/run_config.py", tmp_path / "b", {})
     assert again.cfg.train_cfg.minutes is None
