@@ -69,37 +69,26 @@ def _add_footage(command: argparse.ArgumentParser) -> None:
     _add_boxes(command)
 
 
-def _add_training(command: argparse.ArgumentParser) -> None:
+def _add_training(command: argparse.ArgumentParser, minutes: int) -> Any:
     group = command.add_argument_group("training")
     length = group.add_mutually_exclusive_group()
-    length.add_argument("--minutes", type=float, metavar="M", help="time to adapt (default: 10)")
+    length.add_argument(
+        "--minutes", type=float, metavar="M", help=f"time to train (default: {minutes})"
+    )
     length.add_argument("--iters", type=int, metavar="N", help="or the number of steps")
-    group.add_argument("--recipe", choices=["default", "maps", "mean-teacher"], default="default")
     group.add_argument("--seed", type=_seed, default=0, metavar="S")
-    group.add_argument("--labelled", metavar="COCO_JSON", help="labels that join the training")
-    group.add_argument("--val", metavar="COCO_JSON", help="labels that are only reported on")
     group.add_argument("--resume", action="store_true", help="continue the run in --out")
+    return group
 
 
-def _add_rig(command: argparse.ArgumentParser) -> None:
+def _add_cameras(command: Any) -> None:
     add = command.add_argument
-    add(
-        "calibration",
-        help="of VoxelPose or Panoptic (.json), Anipose or Pose2Sim (.toml), or OpenCV (.yml)",
-    )
-    add(
-        "source",
-        nargs="?",
-        metavar="input",
-        help="a folder with a video, images or 2D poses for each camera",
-    )
     add("--units", choices=["mm", "cm", "m", "in"], help="the calibration's")
     add(
         "--up",
         choices=["x", "y", "z", "-x", "-y", "-z"],
         help="its axis that points up, as --up=-y",
     )
-    add("--fps", type=float, help="default: the videos'")
     add(
         "--image-size",
         type=_size,
@@ -122,6 +111,22 @@ def _add_rig(command: argparse.ArgumentParser) -> None:
         metavar="NAME=PATH",
         help="this camera's input",
     )
+
+
+def _add_rig(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "calibration",
+        help="of VoxelPose or Panoptic (.json), Anipose or Pose2Sim (.toml), or OpenCV (.yml)",
+    )
+    add(
+        "source",
+        nargs="?",
+        metavar="input",
+        help="a folder with a video, images or 2D poses for each camera",
+    )
+    add("--fps", type=float, help="default: the videos'")
+    _add_cameras(command)
     add(
         "--keypoints",
         metavar="LAYOUT",
@@ -145,7 +150,13 @@ def parser() -> argparse.ArgumentParser:
 
     adapt = _command(commands, "adapt", "Adapt a model to your footage, without labels.")
     _add_footage(adapt)
-    _add_training(adapt)
+    add = _add_training(adapt, minutes=10).add_argument
+    add("--recipe", choices=["default", "maps", "mean-teacher"], default="default")
+    add("--labelled", metavar="COCO_JSON", help="labels that join the training")
+    add("--val", metavar="COCO_JSON", help="labels that are only reported on")
+    group = adapt.add_argument_group("rig", "Where the inputs are a rig's, one for each camera.")
+    group.add_argument("--calibration", metavar="FILE", help="learn from reprojected 3D poses")
+    _add_cameras(group)
     _add_footage(_command(commands, "predict", "Find the poses in your footage."))
 
     text = "Work with calibrated cameras."
@@ -154,7 +165,12 @@ def parser() -> argparse.ArgumentParser:
     check = _command(rigs, "check", "Draw a rig, and name what is wrong with it.", "rig_check")
     check.add_argument("--out", metavar="DIR", help="a new folder (default: work_dirs/rig_check)")
     _add_rig(check)
-    poses = _command(rigs, "predict", "Get 3D poses from a rig, with no training.", "rig_predict")
+    train = _command(rigs, "train", "Train a 3D model for a rig, without labels.", "rig_train")
+    train.add_argument("--out", metavar="DIR", required=True, help="a new folder")
+    _add_rig(train)
+    _add_training(train, minutes=5)
+    poses = _command(rigs, "predict", "Get 3D poses from a rig.", "rig_predict")
+    poses.add_argument("--model", metavar="DIR", help="of `rig train` (default: geometry alone)")
     poses.add_argument("--out", metavar="DIR", required=True, help="a new folder")
     poses.add_argument(
         "--video",

@@ -1,6 +1,7 @@
 """What each command prints when it is done, from its result and its options."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -72,6 +73,13 @@ def _rig_check(result: dict[str, Any], _: dict[str, Any]) -> Iterator[str]:
         yield "The rig passes." if result["poses"] else "The calibration is plausible."
 
 
+def _rig_train(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
+    yield from _cameras(result)
+    yield from _faults(result)
+    yield f"Trained for {result['steps']} steps, with {result['poses']} of the take's own poses."
+    yield f"To use it, give `rig predict` the option --model {shlex.quote(options['out'])}"
+
+
 def _rig_predict(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     yield from _cameras(result)
     yield f"{result['poses']} poses of {result['people']} bodies in {result['frames']} frames"
@@ -88,4 +96,5 @@ MESSAGES: dict[str, Any] = dict(
     adapt=_adapt,
     rig_check=_rig_check,
     rig_predict=_rig_predict,
+    rig_train=_rig_train,
 )

@@ -90,3 +90,23 @@ def read_poses3d(folder):
     contents = json.loads((folder / "poses3d.json").read_text())
     joints = [[person["xyz"] for person in frame["people"]] for frame in contents["frames"]]
     return contents, np.array(joints, float)
+
+
+def write_mmpose(folder, views, names):
+    """As MMPose's demo saves a video's poses."""
+    folder.mkdir(parents=True)
+    meta = dict(keypoint_id2name=dict(enumerate(names)), skeleton_links=[])
+    for view, frames in enumerate(views):
+        listed = [
+            dict(
+                frame_id=number + 1,
+                instances=[
+                    dict(keypoints=p[:, :2].tolist(), keypoint_scores=p[:, 2].tolist())
+                    for p in poses
+                ],
+            )
+            for number, poses in enumerate(frames)
+        ]
+        text = json.dumps(dict(meta_info=meta, instance_info=listed))
+        (folder / f"results_cam{view + 1}.json").write_text(text)
+    return folder

@@ -8,6 +8,7 @@ from mmpose_sfda.apis.exports import export
 from mmpose_sfda.apis.predicting import predict
 from mmpose_sfda.apis.rig_checking import rig_check
 from mmpose_sfda.apis.rig_predicting import rig_predict
+from mmpose_sfda.apis.rig_training import rig_train
 from mmpose_sfda.apis.running import shipped_config
 
 __all__ = [
@@ -19,5 +20,6 @@ __all__ = [
     "predict",
     "rig_check",
     "rig_predict",
+    "rig_train",
     "shipped_config",
 ]

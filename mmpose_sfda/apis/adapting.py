@@ -15,17 +15,20 @@ from mmpose_sfda.apis.predicting import (
     run_model,
     write_predictions,
 )
+from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
 from mmpose_sfda.apis.running import write_summary
 from mmpose_sfda.apis.training import Training
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.files import read_json, write_text
+from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.footage import find_footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.report import report
+
+_RIG_OPTIONS = ("units", "up", "image_size", "offsets", "cameras")
 
 
 def _check_apart(labelled: Instances, val: Instances) -> None:
@@ -63,7 +66,8 @@ def adapt(
     csv: bool = False,
     video: bool = False,
     device: str | None = None,
-    **box_options: Any,
+    calibration: str | Path | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Adapt a top-down model to images, videos and COCO files, with the results in `out`.
 
@@ -74,12 +78,21 @@ def adapt(
         labelled: A COCO file whose keypoints join the training.
         val: A COCO file whose keypoints are only reported on.
         resume: Continue the run in `out`, if there is one.
-        csv, video, device, box_options: As for `predict`.
+        calibration: That of the rig whose cameras took the `inputs`. The labels are then the
+            reprojections of 3D poses.
+        csv, video, device: As for `predict`.
+        options: The fields of `BoxOptions` and, with a `calibration`, `RigOptions`' `units`,
+            `up`, `image_size`, `offsets` and `cameras`.
 
     Returns:
         The contents of `summary.json`.
     """
-    training, boxes = Training(recipe, minutes, iters, seed), BoxOptions(**box_options)
+    rig = {name: value for name in _RIG_OPTIONS if (value := options.pop(name, None))}
+    training, boxes = Training(recipe, minutes, iters, seed), BoxOptions(**options)
+    if rig and not calibration:
+        raise InputError("--units, --up, --image-size, --offset and --camera need --calibration.")
+    if calibration and recipe != "default":
+        raise InputError(f"--calibration works with the default recipe. Remove --recipe {recipe}.")
     run_folder = RunFolder(out, resume)
     with on_device(device):
         source = Predictor(config, checkpoint)
@@ -96,13 +109,23 @@ def adapt(
             "the labelled images": fingerprint(labelled, taught and taught.footage),
             "the recipe, length or seed": fingerprint(training),
         }
-        run_folder.check(record)
-        if (run_folder.path / "summary.json").exists():
-            return read_json(run_folder.path / "summary.json")
+        clips = None
+        if calibration:
+            clips = RigOptions(**rig).clips(calibration, as_list(inputs), footage)
+            record["the rig"] = fingerprint(
+                calibration,
+                rig.get("units"),
+                rig.get("up"),
+                clips.rig.cameras.size.tolist(),
+                clips.views.tolist(),
+                clips.starts.tolist(),
+            )
+        if finished := run_folder.finished(record):
+            return finished
         instances, origins = find_instances(footage, boxes, is_human(source.names))
         with run_folder.claimed(record) as folder:
             clock.append(time.perf_counter())
-            last, run = training.run(source, checkpoint, instances, taught, folder)
+            last, run = training.run(source, checkpoint, instances, taught, clips, folder)
             clock.append(time.perf_counter())
             adapted = _export(folder, last)
             predictions = run_model(adapted, instances)

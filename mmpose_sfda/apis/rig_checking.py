@@ -80,6 +80,13 @@ def examine(recording: Recording, thorough: bool) -> tuple[list[Fault], Bodies |
     return faults, bodies
 
 
+def why_nobody(faults: list[Fault]) -> str:
+    """The likely reason why a take gives no 3D pose."""
+    return " ".join(fault.message for fault in faults) or (
+        "The cameras' 2D poses share too few keypoints to be joined. Check the 2D model."
+    )
+
+
 def _camera_errors(rig: Rig, bodies: Bodies | None) -> dict[str, dict[str, float | None]]:
     """Each camera's median reprojection error, and the share of bodies that it has a part in."""
     if bodies is None or not len(bodies.frames):

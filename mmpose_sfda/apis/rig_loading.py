@@ -16,12 +16,17 @@ from mmpose_sfda.evaluation.rigs.sanity import size_faults
 from mmpose_sfda.evaluation.rigs.timing import count_faults, rate_faults
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.io.calibration import Calibration, read_calibration
+from mmpose_sfda.io.footage import Footage
+from mmpose_sfda.io.pairing import pair
 from mmpose_sfda.io.poses2d import Poses2D, read_predicted
-from mmpose_sfda.io.rig_inputs import Inputs, find_inputs
+from mmpose_sfda.io.rig_clips import RigClips
+from mmpose_sfda.io.rig_inputs import Inputs, find_inputs, label
 from mmpose_sfda.io.takes import Pictures, Take
 from mmpose_sfda.skeletons.layout import Layout
-from mmpose_sfda.skeletons.metainfo import inline_metainfo
+from mmpose_sfda.skeletons.metainfo import inline_metainfo, layout_of
 from mmpose_sfda.skeletons.names import match_names
+
+SPOILERS = {"rotated", "resized", "rate"}  # faults in the footage that leave nothing to triangulate
 
 
 @dataclass
@@ -46,9 +51,7 @@ def _named_layout(name: str | Path) -> Layout:
             f"There is no keypoint layout {name}. Give --keypoints a metainfo .py file, or the "
             "name of one of MMPose's, such as coco, halpe26 or ap10k."
         )
-    info = inline_metainfo(dict(from_file=str(path)))
-    names = tuple(each["name"] for each in info["keypoint_info"].values())
-    return Layout(path.stem, names, tuple(tuple(e["link"]) for e in info["skeleton_info"].values()))
+    return layout_of(inline_metainfo(dict(from_file=str(path))))
 
 
 def _layout(sources: Sequence[Poses2D], named: Layout | None) -> Layout:
@@ -124,10 +127,7 @@ class RigOptions:
         calibration = read_calibration(path, self.units, self.up)
         everyone, offsets = calibration.rig.names, dict(self.offsets or {})
         named = _named_layout(self.keypoints) if self.keypoints else None
-        if unknown := set(offsets) - set(everyone):
-            raise InputError(
-                f"There is no camera {min(unknown)}. The cameras are {', '.join(everyone)}."
-            )
+        self._check_names(everyone)
         inputs, names = Inputs(), everyone
         if source or self.cameras:
             root = Path(source).expanduser() if source else None
@@ -135,22 +135,11 @@ class RigOptions:
                 everyone, root, dict(self.cameras or {}), Path(path), not self.pose2d
             )
             found = inputs.pictures if self.pose2d or not inputs.poses else inputs.poses
-            names = tuple(name for name in everyone if name in found)
-            if len(names) < 2:
-                raise InputError(
-                    f"{source or '--camera'} has the input of {len(names)} of the cameras "
-                    f"{', '.join(everyone)}, and a rig needs 2. Name a video or folder after each "
-                    "camera, or give --camera NAME=PATH."
-                )
+            names = self._paired(everyone, found, source or "--camera")
         pictures = {
             name: Pictures(inputs.pictures[name]) for name in names if name in inputs.pictures
         }
-        notes = list(self._notes(calibration, inputs, names))
-        print("\n".join(notes), flush=True)
-        faults, rig = self._sized(calibration, names, pictures)
-        faults += rate_faults(pictures)
-        if spoilers := [fault.message for fault in faults if fault.kind in refuse]:
-            raise InputError(" ".join(spoilers))
+        faults, rig, notes = self._checked(calibration, inputs, names, pictures, refuse)
         if self.pose2d and pictures:
             config, checkpoint = self.pose2d
             paths = [each.path for each in pictures.values()]
@@ -170,6 +159,70 @@ class RigOptions:
         fps = self.fps or next((each.fps for each in pictures.values() if each.fps), None)
         sized = calibration.sized or bool(self.image_size)
         return Recording(calibration, rig, take, pictures, sized, fps, faults, notes)
+
+    def load_poses(
+        self, path: str | Path, source: str | Path | None, folder: Path
+    ) -> tuple[Recording, Take]:
+        """As `load`, for a recording that must have 2D poses and be fit to triangulate."""
+        recording = self.load(path, source, folder, refuse=SPOILERS)
+        if recording.take is None:
+            raise InputError(
+                "The input has no 2D poses. Name a folder that has, or give --pose2d CONFIG "
+                "CHECKPOINT with --detector or --boxes."
+            )
+        return recording, recording.take
+
+    def clips(self, path: str | Path, inputs: Sequence[str | Path], footage: Footage) -> RigClips:
+        """The rig of `footage`, whose `inputs` are a rig's folder or each a camera's own."""
+        calibration, named = read_calibration(path, self.units, self.up), dict(self.cameras or {})
+        everyone, paths = calibration.rig.names, [Path(each).expanduser() for each in inputs]
+        self._check_names(everyone)
+        if len(paths) > 1:
+            taken = {Path(each).expanduser().resolve() for each in named.values()}
+            offered = {each: label(each) for each in paths if each.resolve() not in taken}
+            named |= pair([name for name in everyone if name not in named], offered)
+        folder = paths[0] if len(paths) == 1 and paths[0].is_dir() else None
+        found = find_inputs(everyone, folder, named, Path(path), with_poses=False)
+        names = self._paired(everyone, found.pictures, ", ".join(map(str, inputs)))
+        pictures = {name: Pictures(found.pictures[name]) for name in names}
+        rig = self._checked(calibration, found, names, pictures, SPOILERS)[1]
+        clips = RigClips.of(rig, pictures, dict(self.offsets or {}), footage)
+        if absent := [name for view, name in enumerate(names) if view not in clips.views]:
+            raise InputError(f"{pictures[absent[0]].path} is not among the inputs. Add it to them.")
+        return clips
+
+    def _check_names(self, everyone: Sequence[str]) -> None:
+        if unknown := set(dict(self.offsets or {})) - set(everyone):
+            raise InputError(
+                f"There is no camera {min(unknown)}. The cameras are {', '.join(everyone)}."
+            )
+
+    @staticmethod
+    def _paired(everyone: Sequence[str], found: Collection[str], origin: Any) -> tuple[str, ...]:
+        if len(names := tuple(name for name in everyone if name in found)) < 2:
+            raise InputError(
+                f"{origin} has the input of {len(names)} of the cameras {', '.join(everyone)}, "
+                "and a rig needs 2. Name a video or folder after each camera, or give --camera "
+                "NAME=PATH."
+            )
+        return names
+
+    def _checked(
+        self,
+        calibration: Calibration,
+        inputs: Inputs,
+        names: Sequence[str],
+        pictures: Mapping[str, Pictures],
+        refuse: Collection[str],
+    ) -> tuple[list[Fault], Rig, list[str]]:
+        """The faults of the footage, the rig that fits it, and the pairing, which is printed."""
+        notes = list(self._notes(calibration, inputs, names))
+        print("\n".join(notes), flush=True)
+        faults, rig = self._sized(calibration, names, pictures)
+        faults += rate_faults(pictures)
+        if spoilers := [fault.message for fault in faults if fault.kind in refuse]:
+            raise InputError(" ".join(spoilers))
+        return faults, rig, notes
 
     def _notes(
         self, calibration: Calibration, inputs: Inputs, names: Sequence[str]

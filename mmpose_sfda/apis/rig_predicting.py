@@ -1,45 +1,54 @@
-"""3D poses from a calibrated rig, by geometry alone."""
+"""3D poses from a calibrated rig, by geometry alone or with a trained model."""
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from mmpose_sfda.apis.rig_checking import describe_rig, examine
+from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
 from mmpose_sfda.apis.rig_loading import Recording, RigOptions
 from mmpose_sfda.apis.running import check_unused, mark_results, write_summary
-from mmpose_sfda.errors import InputError
+from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.geometry.bodies import find_bodies
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.tracking import Tracker
 from mmpose_sfda.io.poses3d import Frame3D, Writer, json_writer, trc_writer
+from mmpose_sfda.io.source_config import read_source_config
 from mmpose_sfda.io.takes import Take
 from mmpose_sfda.io.videos import video_writer
+from mmpose_sfda.models.voxelpose.trained import RigModel
+from mmpose_sfda.skeletons.metainfo import layout_of
 from mmpose_sfda.visualization.rigs import draw_views
 
 _VIEWS_AT_ONCE = 256  # frames times cameras
 _USUAL_FPS = 30.0  # stands in for an unknown rate, where it only sets a pace
 _REMEMBERED_SECONDS, _FEWEST_TRC_FRAMES = 2, 10
-_SPOILERS = {"rotated", "resized", "rate"}
 
 
-def track(rig: Rig, take: Take, fps: float) -> Iterator[Frame3D]:
-    """The people of each frame. Memory does not grow with the take."""
-    tracker, step = (
-        Tracker(max(1, round(_REMEMBERED_SECONDS * fps))),
-        max(1, _VIEWS_AT_ONCE // len(rig)),
-    )
-    for start in range(0, len(take), step):
-        frames = range(start, min(start + step, len(take)))
-        owners, joints, scores, _ = (
-            each.numpy() for each in find_bodies(rig.cameras, take.poses(frames))
+def track(
+    rig: Rig,
+    take: Take,
+    frames: Sequence[int],
+    fps: float | None = None,
+    model: RigModel | None = None,
+) -> Iterator[Frame3D]:
+    """The people in each of `frames`. Memory does not grow with the take."""
+    tracker = Tracker(max(1, round(_REMEMBERED_SECONDS * (fps or _USUAL_FPS))))
+    step = max(1, _VIEWS_AT_ONCE // len(rig))
+    for start in range(0, len(frames), step):
+        poses = take.poses(some := frames[start : start + step])
+        found = (
+            model.find(rig, poses, take.layout.keypoints)
+            if model
+            else find_bodies(rig.cameras, poses)
         )
-        for number in frames:
-            mine = owners == number - start
+        owners, joints, scores = (each.numpy() for each in found[:3])
+        for index, number in enumerate(some):
+            mine = owners == index
             ids = tracker(number, joints[mine])
             order = np.argsort(ids).astype(int)
             yield Frame3D(number, sorted(ids), joints[mine][order], scores[mine][order])
@@ -68,13 +77,15 @@ def rig_predict(
     source: str | Path | None,
     out: str | Path,
     *,
+    model: str | Path | None = None,
     video: bool | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Write the 3D poses of what a rig recorded into the new folder `out`. Nothing is trained.
+    """Write the 3D poses of what a rig recorded into the new folder `out`.
 
     Args:
         source: A folder with a video, image folder or 2D poses for each camera.
+        model: The folder of `rig_train`. With none, geometry alone gives the poses.
         video: Whether to write `overlay.mp4`. Default: if there is footage to draw on.
         options: The fields of `RigOptions`, and the options of `predict`.
 
@@ -82,12 +93,15 @@ def rig_predict(
         The contents of `summary.json`.
     """
     folder, start = check_unused(out), time.perf_counter()
-    recording = RigOptions.of(**options).load(calibration, source, folder, refuse=_SPOILERS)
-    if (take := recording.take) is None:
-        raise InputError(
-            "The input has no 2D poses. Name a folder that has, or give --pose2d CONFIG CHECKPOINT "
-            "with --detector or --boxes."
-        )
+    reading = RigOptions.of(**options)
+    with on_device(options.get("device")):
+        trained = RigModel(model) if model else None
+    if trained and reading.pose2d and not reading.keypoints:  # before the 2D model's long work
+        trained.order(layout_of(read_source_config(reading.pose2d[0]).metainfo).keypoints)
+    recording, take = reading.load_poses(calibration, source, folder)
+    if trained:
+        trained.order(take.layout.keypoints)
+        trained.check_rig(recording.rig)
     loaded = time.perf_counter()
     faults, bodies = examine(recording, thorough=False)
     names, fps, poses, people = take.layout.keypoints, recording.fps, 0, 0
@@ -98,25 +112,23 @@ def rig_predict(
         if len(take) and (bool(recording.pictures) if video is None else video):
             writers.append(_overlay_writer(folder / "overlay.mp4", recording, take))
         opened = [stack.enter_context(writer) for writer in writers]
-        frames = track(recording.rig, take, fps or _USUAL_FPS)
+        frames = track(recording.rig, take, range(len(take)), fps, trained)
         for frame in tqdm(
             frames, desc="Triangulating", total=len(take), unit="frame", disable=None
         ):
             poses, people = poses + len(frame.ids), max([people, *(n + 1 for n in frame.ids)])
             for write in opened:
                 write(frame)
-    why = " ".join(fault.message for fault in faults) or (
-        "The cameras' 2D poses share too few keypoints to be joined. Check the 2D model."
-    )
     return write_summary(
         folder,
         dict(
             **describe_rig(recording, faults, bodies),
+            model=model and str(model),
             frames=len(take),
             fps=fps,
             people=people,
             poses=poses,
-            empty=None if poses else why,
+            empty=None if poses else why_nobody(faults),
             files=sorted(path.name for path in folder.iterdir() if path.name[0] != "."),
             seconds=dict(inputs=loaded - start, poses=time.perf_counter() - loaded),
         ),

@@ -1,4 +1,4 @@
-"""The folder of an `adapt` run, which remembers what the run began with."""
+"""The folder of a run of `adapt` or `rig train`, which remembers what the run began with."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 from mmpose_sfda.apis.running import check_unused, mark_results
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.files import locked, read_json, write_json
+from mmpose_sfda.io.files import check_version, locked, read_json, write_json
 from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.index_cache import digest, stamp
 
@@ -35,19 +35,28 @@ class RunFolder:
         self._record = self.path / "inputs.json"
         if not self._record.exists():
             check_unused(self.path)
-        elif self._has_begun and not resume:
+        elif self.has_begun and not resume:
             raise InputError(
                 f"{path} holds another run. Continue it with --resume, or choose another --out."
             )
 
     @property
-    def _has_begun(self) -> bool:
+    def has_begun(self) -> bool:
+        """Whether its run got to train."""
         return any((self.path / name).exists() for name in ("run_config.py", "adapted.pth"))
 
-    def check(self, inputs: dict[str, str]) -> None:
+    def finished(self, inputs: dict[str, str]) -> dict[str, Any] | None:
+        """The summary of its run, if that has ended and had the same `inputs`."""
+        self._check(inputs)
+        summary = self.path / "summary.json"
+        return read_json(summary) if summary.exists() else None
+
+    def _check(self, inputs: dict[str, str]) -> None:
         """Stop if the run began with other `inputs`: fingerprints, by what they are of."""
-        before = read_json(self._record) if self._has_begun else inputs
-        if changed := [name for name, value in inputs.items() if before.get(name) != value]:
+        before: dict[str, Any] = read_json(self._record) if self.has_begun else inputs
+        check_version(before.get("version", 0), FORMAT_VERSION, self._record)
+        names = [name for name in inputs | before if name != "version"]
+        if changed := [name for name in names if before.get(name) != inputs.get(name)]:
             raise InputError(
                 f"The run in {self.path} began with other inputs: {' and '.join(changed)} "
                 "changed. Repeat its command, or choose another --out."
@@ -57,8 +66,8 @@ class RunFolder:
     def claimed(self, inputs: dict[str, str]) -> Iterator[Path]:
         """The folder, for this process alone."""
         with locked(mark_results(self.path)):
-            self.check(inputs)  # another process may have begun since
-            if not self._has_begun:
+            self._check(inputs)  # another process may have begun since
+            if not self.has_begun:
                 for name in ("crops.npz", "labelled.npz"):
                     (self.path / name).unlink(missing_ok=True)
                 write_json(self._record, dict(version=FORMAT_VERSION, **inputs))

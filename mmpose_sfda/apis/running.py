@@ -4,20 +4,23 @@ import contextlib
 import itertools
 import json
 import logging
+import math
 import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from tqdm import tqdm
 
+from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.footage import RESULTS_MARK
 from mmpose_sfda.io.source_config import read_config
+from mmpose_sfda.io.weights import is_final, last_checkpoint
 
 SUMMARY_VERSION = 1
 
@@ -110,3 +113,43 @@ def quiet_runner(
             for handler in list(runner.logger.handlers):
                 if isinstance(handler, logging.StreamHandler) and handler.stream is log:
                     runner.logger.removeHandler(handler)
+
+
+class Length(NamedTuple):
+    """How long a command trains: `minutes`, or else `iters`."""
+
+    minutes: float | None
+    iters: int | None
+
+    @classmethod
+    def of(cls, minutes: float | None, iters: int | None, default: float) -> "Length":
+        """From a user's options, checked. With neither, it is `default` minutes."""
+        if minutes is not None and iters is not None:
+            raise InputError("Give --minutes or --iters, not both.")
+        if iters is None:
+            minutes = float(default if minutes is None else minutes)
+        if not 0 < (minutes or iters or 0) < math.inf:
+            raise InputError("--minutes and --iters must be above 0.")
+        return cls(minutes, iters)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As options of a config."""
+        return (
+            {"train_cfg.max_iters": self.iters}
+            if self.iters
+            else {"train_cfg.minutes": self.minutes}
+        )
+
+
+def train_to_end(
+    config: Path, folder: Path, options: dict[str, Any], title: str
+) -> tuple[Path, dict[str, Any]]:
+    """Train in `folder`, or go on there. Returns the final checkpoint's path and contents."""
+    last = last_checkpoint(folder)
+    if last and is_final(state := load_checkpoint(last)):
+        return last, state
+    with quiet_runner(config, folder, options | dict(resume=bool(last)), title) as runner:
+        runner.train()
+    last = last_checkpoint(folder) or folder
+    return last, load_checkpoint(last)

@@ -11,19 +11,18 @@ from mmengine.device import get_device
 from tqdm import tqdm
 
 from mmpose_sfda.apis.predicting import nothing_decodes
-from mmpose_sfda.apis.running import quiet_runner, shipped_config
-from mmpose_sfda.compat.checkpoints import load_checkpoint
+from mmpose_sfda.apis.running import Length, shipped_config, train_to_end
 from mmpose_sfda.datasets.stored_crops import store_crops
 from mmpose_sfda.engine.budget import seconds_of
-from mmpose_sfda.errors import InputError, check_choice
+from mmpose_sfda.errors import check_choice
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.instances import Instances
+from mmpose_sfda.io.rig_clips import RigClips
 from mmpose_sfda.io.source_config import read_config
-from mmpose_sfda.io.weights import is_final, last_checkpoint
 from mmpose_sfda.models.predictor import Predictor
 
 RECIPES = ("default", "maps", "mean-teacher")
-_POOL_BYTES = 4 << 30
+_MINUTES, _POOL_BYTES = 10, 4 << 30
 # A crop is worth keeping if the time allows this many passes over it, or steps this many draws.
 _PASSES, _DRAWS = 30, 4
 _FEWEST_CROPS, _BATCH, _CHECKPOINTS = 256, 16, 10
@@ -50,12 +49,7 @@ class Training:
 
     def __post_init__(self) -> None:
         check_choice("recipe", self.recipe, RECIPES)
-        if self.minutes is not None and self.iters is not None:
-            raise InputError("Give --minutes or --iters, not both.")
-        if self.iters is None:
-            self.minutes = float(10 if self.minutes is None else self.minutes)
-        if not 0 < (self.minutes or self.iters or 0) < math.inf:
-            raise InputError("--minutes and --iters must be above 0.")
+        self.minutes, self.iters = Length.of(self.minutes, self.iters, _MINUTES)
 
     def run(
         self,
@@ -63,32 +57,31 @@ class Training:
         checkpoint: str | Path,
         instances: Instances,
         labelled: Instances | None,
+        clips: RigClips | None,
         folder: Path,
     ) -> tuple[Path, dict[str, Any]]:
         """Train in `folder`, or go on there. Returns the last checkpoint, and a summary."""
         start = time.perf_counter()
         config = shipped_config(f"_base_/recipes/{self.recipe.replace('-', '_')}.py")
         context = read_config(config).train_dataloader.dataset.get("context", 1.0)
-        pool = instances.evenly(self._pool_size(source, context))
-        _store(folder / "crops.npz", source, pool, context)
+        if not (folder / "crops.npz").exists():
+            size = self._pool_size(source, context)
+            pool = clips.some(instances, size) if clips else instances.evenly(size)
+            _store(folder / "crops.npz", source, pool, context)
         options = self._options(source, checkpoint, folder / "crops.npz")
         if labelled:
             _store(folder / "labelled.npz", source, labelled, context)
             dataset = self._dataset(source, folder / "labelled.npz")
             options["model.losses.labelled"] = dict(type="LabelledLoss", dataset=dataset)
             options["default_hooks.guard.has_labels"] = True
+        if clips:
+            clips.write(folder / "rig.json")
+            options["model.losses.consensus.rig"] = str(folder.absolute() / "rig.json")
         if self.minutes:  # at least a part of it, however slowly the footage decodes
             spent = (time.perf_counter() - start) / 60
             options["train_cfg.minutes"] = max(self.minutes - spent, self.minutes / 2)
 
-        last = last_checkpoint(folder)
-        if not last or not is_final(load_checkpoint(last)):
-            with quiet_runner(
-                config, folder, options | dict(resume=bool(last)), "Adapting"
-            ) as runner:
-                runner.train()
-        last = last_checkpoint(folder) or folder
-        state = load_checkpoint(last)
+        last, state = train_to_end(config, folder, options, "Adapting")
         info = state["message_hub"]["runtime_info"]
         guard = read_json(folder / "guard.json")
         # The paper's recipes have no choice to record: they always take the target's.

@@ -10,7 +10,7 @@ import torch
 from mmengine.dist import broadcast_object_list
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader
 
 from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
 from mmpose_sfda.errors import InputError
@@ -49,32 +49,33 @@ def plan(
         return settled.max_iters, settled.get("max_samples") or samples
     start = time.perf_counter()
     model = copy.deepcopy(getattr(runner.model, "module", runner.model))
-    if not isinstance(model, TeacherStudent):
-        raise InputError("`minutes` times source-free adaptation only. Set `max_iters` instead.")
     dataset: Any = loader.dataset
-    size, seconds = loader.batch_size or 1, 60 * minutes
-    model.load_source(dataset.metainfo)
-    batch = model.data_preprocessor(
-        default_collate([dataset[i % len(dataset)] for i in range(size)])
-    )
-    batch["keypoints"] = model.label(batch["view"], RandomView())
-    look = seconds_of(lambda: model.label(batch["view"], model.view), 3, seconds / 100)
-    look /= size * runner.world_size
-    while samples > _FEWEST_CROPS and cost(samples) * look > _LOOKING_SHARE * seconds:
-        samples = max(_FEWEST_CROPS, int(0.95 * samples))
+    size, seconds, look = loader.batch_size or 1, 60 * minutes, 0.0
 
-    hook = next(hook for hook in runner.hooks if isinstance(hook, MeanTeacherHook))
-    hook.set_modes(model.train())
+    def load() -> dict[str, Any]:
+        return loader.collate_fn([dataset[i % len(dataset)] for i in range(size)])
+
+    model.train()
+    if isinstance(model, TeacherStudent):
+        model.load_source(dataset.metainfo)
+        batch = model.data_preprocessor(load())
+        batch["keypoints"] = model.label(batch["view"], RandomView())
+        look = seconds_of(lambda: model.label(batch["view"], model.view), 3, seconds / 100)
+        look /= size * runner.world_size
+        while samples > _FEWEST_CROPS and cost(samples) * look > _LOOKING_SHARE * seconds:
+            samples = max(_FEWEST_CROPS, int(0.95 * samples))
+        next(hook for hook in runner.hooks if isinstance(hook, MeanTeacherHook)).set_modes(model)
+        given = dict(target=batch, easy=batch)
+    else:
+        given = None
     optimizer = build_optim_wrapper(model, copy.deepcopy(runner.optim_wrapper))
-    step = seconds_of(
-        lambda: model.train_step(dict(target=batch, easy=batch), optimizer), 7, seconds / 50
-    )
+    step = seconds_of(lambda: model.train_step(given or load(), optimizer), 15, seconds / 50)
     spent = time.perf_counter() - start + cost(samples) * look
     found = [int((seconds - spent) / (_OVERHEAD * step)), samples]
     broadcast_object_list(found)
     if found[0] < 1:
         raise InputError(
-            f"{minutes:.2g} minutes leave no time to train: labelling {samples} crops takes "
+            f"{minutes:.2g} minutes leave no time to train: timing and labelling take "
             f"{spent / 60:.2g} here. Give it more `minutes`."
         )
     return found[0], found[1]

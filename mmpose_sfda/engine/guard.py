@@ -80,6 +80,8 @@ class GuardHook(Hook):
                 )
             return
         reference, source = self._probe.consensus(self._model.teacher), _weights(self._source)
+        if loop.rounds:
+            reference = loop.rounds.corrected(indices, reference)
         self._state = dict(
             reference=list(reference),
             source=self._health(self._source, reference)._asdict(),

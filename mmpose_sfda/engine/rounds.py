@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.dist import all_reduce, broadcast, get_dist_info
 from torch import Tensor
@@ -12,8 +14,10 @@ from tqdm import tqdm
 
 from mmpose_sfda.datasets.samplers import easiest
 from mmpose_sfda.engine.probe import Probe
+from mmpose_sfda.geometry.reprojection import reprojected
 from mmpose_sfda.geometry.views import Keypoints, View
-from mmpose_sfda.io.sampling import evenly
+from mmpose_sfda.io.rig_clips import RigClips
+from mmpose_sfda.io.sampling import evenly, whole_groups
 from mmpose_sfda.models import ConsensusLoss, TeacherStudent
 from mmpose_sfda.models.augment import RandomView
 from mmpose_sfda.models.folding import folded
@@ -27,7 +31,7 @@ def _packed(found: Keypoints) -> Tensor:
     return torch.cat([found.xy, found.score[..., None], found.valid[..., None]], dim=-1)
 
 
-def _labels(selection: Selection, index: Tensor) -> Keypoints:
+def _labels(selection: Selection, index: Tensor | np.ndarray) -> Keypoints:
     labels = selection["labels"][index]
     return Keypoints(labels[..., :2], labels[..., 2], labels[..., 3] > 0)
 
@@ -49,6 +53,14 @@ class Rounds(ABC):
     @abstractmethod
     def select(self, number: int) -> Selection:
         """The selection of round `number`, from 0."""
+
+    def subset(self, pool: np.ndarray, count: int) -> np.ndarray:
+        """About `count` crops of `pool`, which can be labelled without the others."""
+        return evenly(pool, count)
+
+    def corrected(self, indices: np.ndarray, votes: Keypoints) -> Keypoints:
+        """The `votes` for the crops `indices`, in the light of each other."""
+        return votes
 
     def begin(self, selection: Selection) -> None:  # noqa: B027
         """Tell the sampler."""
@@ -133,6 +145,7 @@ class ConsensusRounds(Rounds):
             (self.dataset.metainfo["num_keypoints"], 4),
         )
         labels[pool, :, 3] *= self.loss.taught(labels[pool, :, 2])
+        labels[pool] = _packed(self.corrected(pool, _labels(dict(labels=labels), pool)))
         return dict(
             selected=torch.from_numpy(pool),
             labels=labels,
@@ -144,11 +157,27 @@ class ConsensusRounds(Rounds):
         target.update(keypoints=_labels(selection, target["index"]), turned=selection["turned"])
 
 
+class RigRounds(ConsensusRounds):
+    """The votes of a rig's cameras are triangulated, and the reprojection is each crop's label."""
+
+    def __init__(self, model: TeacherStudent, loader: DataLoader, loss: ConsensusLoss) -> None:
+        super().__init__(model, loader, loss)
+        self.clips = RigClips.read(Path(loss.rig or ""))
+
+    def subset(self, pool: np.ndarray, count: int) -> np.ndarray:
+        return pool[whole_groups(self.clips.moments(self.dataset.rows[pool]), count)]
+
+    def corrected(self, indices: np.ndarray, votes: Keypoints) -> Keypoints:
+        rows, clips = self.dataset.rows[indices], self.clips
+        on_cpu = Keypoints(*(part.cpu() for part in votes))
+        return reprojected(clips.rig, clips.views[rows["clip"]], clips.moments(rows), on_cpu)
+
+
 def rounds_for(model: Any, loader: DataLoader) -> Rounds | None:
     """The rounds that the losses of `model` need, if any."""
     if not isinstance(model, TeacherStudent):
         return None
     for loss in model.losses.values():
         if isinstance(loss, ConsensusLoss):
-            return ConsensusRounds(model, loader, loss)
+            return (RigRounds if loss.rig else ConsensusRounds)(model, loader, loss)
     return SelfPacedRounds(model, loader) if model.is_self_paced else None

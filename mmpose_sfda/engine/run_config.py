@@ -62,6 +62,7 @@ def write_config(config: Config, path: Path) -> None:
     blocks = []
     for key, value in config.to_dict().items():
         text = pprint.pformat(value, width=96, compact=True, sort_dicts=False)
+        text = text.replace("{{", r"{\x7b")  # mmengine would expand it, even inside a string
         wrapped = "(\n" + textwrap.indent(text, "    ") + "\n)" if "\n" in text else text
         blocks.append(f"{key} = {wrapped}\n")
     write_text(path, "".join(blocks))

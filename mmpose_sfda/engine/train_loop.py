@@ -84,8 +84,9 @@ class SeededTrainLoop(IterBasedTrainLoop):
             max_iters, self.samples = plan(
                 minutes, runner, loader, self.samples, lambda n: sum(cost(n) for cost in costs)
             )
-        used = evenly(loader.sampler.pool, self.samples)
-        self.held_out = evenly(used, self.guard.held_out(len(used)) if self.guard else 0)
+        subset = self.rounds.subset if self.rounds else evenly
+        used = subset(loader.sampler.pool, self.samples)
+        self.held_out = subset(used, self.guard.held_out(len(used)) if self.guard else 0)
         loader.sampler.pool = np.setdiff1d(used, self.held_out)
         super().__init__(runner, loader, max_iters, **options)
         del self.dataloader_iterator  # it starts at step 0, before any selection

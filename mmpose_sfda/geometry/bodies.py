@@ -13,7 +13,7 @@ from mmpose_sfda.geometry.triangulation import Sightings, misses, triangulate
 
 # As shares of a body's size: how near a second body is the same one, and a pose is its own.
 _SAME_PLACE, _ITS_OWN = 0.2, 0.1
-_FEWEST_JOINTS = 0.3  # as a share of them all
+FEWEST_JOINTS = 0.3  # as a share of them all
 
 
 class Bodies(NamedTuple):
@@ -23,6 +23,7 @@ class Bodies(NamedTuple):
     joints: Tensor  # (N, K, 3) NaN where unseen
     scores: Tensor  # (N, K)
     poses: Tensor  # (N, V, K, 3) the 2D poses that each is made of; 0 in a view that has none
+    slots: Tensor  # (N, V) where those stand among their view's, or -1
 
 
 def _own(values: Tensor, frames: Tensor, members: Tensor) -> Tensor:
@@ -71,7 +72,7 @@ def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
 
     def solved(frames: Tensor, members: Tensor) -> tuple[Tensor, ...]:
         joints, scores = triangulate(origins, Sightings(*(_own(f, frames, members) for f in seen)))
-        whole = (scores > 0).float().mean(dim=1) >= _FEWEST_JOINTS
+        whole = (scores > 0).float().mean(dim=1) >= FEWEST_JOINTS
         return frames[whole], members[whole], joints[whole], scores[whole]
 
     first = solved(*associate(origins, seen))
@@ -79,4 +80,4 @@ def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
     frames, members, joints, scores = solved(
         frames, _completed(origins, seen, frames, members, joints)
     )
-    return Bodies(frames, joints, scores, _own(poses, frames, members))
+    return Bodies(frames, joints, scores, _own(poses, frames, members), members)

@@ -51,6 +51,12 @@ def misses(origins: Tensor, rays: Tensor, points: Tensor) -> Tensor:
     return (offsets - along * rays).norm(dim=-1)
 
 
+def rough_centres(origins: Tensor, rays: Tensor, scores: Tensor) -> Tensor:
+    """(N, 3) the median of the joints that two or more of their (N, K, V, 3) rays reach."""
+    reached = (scores > 0).sum(dim=-1, keepdim=True) > 1
+    return nearest_point(origins, rays, scores**2).where(reached, torch.nan).nanmedian(dim=1).values
+
+
 def triangulate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor]:
     """The joints of N bodies, from their (N, V) sightings by cameras at (V, 3) `origins`.
 
@@ -62,10 +68,7 @@ def triangulate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor]:
     """
     origins = origins.double()
     rays, scores = seen.rays.transpose(1, 2).double(), seen.scores.transpose(1, 2).double()
-    centres = nearest_point(origins, rays, scores**2).where(
-        (scores > 0).sum(dim=-1, keepdim=True) > 1, torch.nan
-    )
-    distances = (centres.nanmedian(dim=1).values[:, None] - origins).norm(dim=-1)
+    distances = (rough_centres(origins, rays, scores)[:, None] - origins).norm(dim=-1)
     tolerance = _TOLERANCE * (distances * seen.sizes).amax(dim=1)[:, None, None]
 
     surest = scores.topk(min(_PAIRED_VIEWS, len(origins)), dim=-1).indices

@@ -70,6 +70,15 @@ def read_json(path: str | Path) -> Any:
         raise InputError(f"{path} is nested too deeply to be data. Check the path.") from error
 
 
+def check_version(found: Any, known: int, origin: str | Path) -> None:
+    """Stop if a stored file is in a later format than this release knows."""
+    if found > known:
+        raise InputError(
+            f"{origin} is in format version {found}, and this release reads up to {known}. "
+            "Upgrade mmpose-sfda."
+        )
+
+
 def as_text(cell: str) -> str:
     """A user's words as one cell of a table, which a spreadsheet will not take for a formula."""
     cell = " ".join(cell.split())

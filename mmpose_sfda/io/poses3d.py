@@ -1,4 +1,4 @@
-"""3D poses, written frame by frame: poses3d.json, and a TRC file for each person."""
+"""3D poses in files: poses3d.json, and a TRC file for each person. Both are written by frame."""
 
 import contextlib
 import json
@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmpose_sfda.io.files import as_text, atomic
+from mmpose_sfda.io.arrays import parsing
+from mmpose_sfda.io.files import as_text, atomic, check_version, read_json
 
 FORMAT_VERSION = 1
 
@@ -52,6 +53,18 @@ def json_writer(path: Path, names: Sequence[str], fps: float | None) -> Iterator
         file.write(head[:-1] + ', "frames": [')
         yield write
         file.write("\n]}\n")
+
+
+def read_poses(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The keypoints' names in a poses3d.json, with all its (N, K, 3) poses and (N, K) scores."""
+    with parsing(path, "`keypoints` and `frames`", "Name a poses3d.json of `rig predict`."):
+        contents = read_json(path)
+        check_version(contents["version"], FORMAT_VERSION, path)
+        names = [str(name) for name in contents["keypoints"]]
+        people = [person for frame in contents["frames"] for person in frame["people"]]
+        joints, scores = (np.array([p[key] for p in people], float) for key in ("xyz", "scores"))
+        shape = len(people), len(names)
+        return names, joints.reshape(*shape, 3), scores.reshape(shape)
 
 
 @dataclass

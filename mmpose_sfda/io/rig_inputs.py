@@ -60,7 +60,8 @@ def _add_predicted(inputs: Inputs, camera: str, footage: Path, poses: Poses2D) -
         inputs.pictures.setdefault(camera, footage)
 
 
-def _label(path: Path) -> str:
+def label(path: Path) -> str:
+    """What is compared with the cameras' names."""
     return path.stem if path.suffix.lower() in {".json", *VIDEO_SUFFIXES} else path.name
 
 
@@ -83,7 +84,7 @@ def find_inputs(
     entries: list[Path] = []
     if folder and _is_predicted(folder):
         found = read_predicted(folder)
-        for camera, footage in pair(rest, {path: _label(path) for path in found}).items():
+        for camera, footage in pair(rest, {path: label(path) for path in found}).items():
             _add_predicted(inputs, camera, footage, found[footage])
     elif folder:
         taken = {path.resolve() for path in [calibration, *given.values()]}
@@ -95,7 +96,7 @@ def find_inputs(
                 f"{path} holds no video, images or 2D poses for camera {name}. Check the path."
             )
     for kind in ("pictures", "poses") if with_poses else ("pictures",):
-        offered = {path: _label(path) for path in kinds if kind in kinds[path] and path in entries}
+        offered = {path: label(path) for path in kinds if kind in kinds[path] and path in entries}
         chosen = pair(rest, offered) | {n: p for n, p in given.items() if kind in kinds[p]}
         inputs.unused += [str(path) for path in offered if path not in chosen.values()]
         for camera, path in chosen.items():

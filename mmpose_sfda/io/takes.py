@@ -29,22 +29,22 @@ class Pictures:
 
     def __init__(self, path: Path) -> None:
         self.path, self.fps = path, None
-        self._images: dict[int, Path] = {}
+        self.images: dict[int, Path] = {}
         if path.is_dir():
             images = [each for each in walk(path) if each.suffix.lower() in IMAGE_SUFFIXES]
-            self._images = dict(zip(frame_numbers(images), images))
+            self.images = dict(zip(frame_numbers(images), images))
             self.frames, self.size = len(images), read_image(images[0]).shape[1::-1]
         else:
             self.frames, self.fps, self.size = videos.describe(path)
 
     def read(self, numbers: range) -> Iterator[np.ndarray | None]:
         """The frames `numbers`; None for one that is missing or damaged."""
-        if not self._images:
+        if not self.images:
             yield from repeat(None, len(range(numbers.start, min(0, numbers.stop))))
             yield from videos.read_frames(self.path, range(max(0, numbers.start), numbers.stop))
-        for number in numbers if self._images else ():
+        for number in numbers if self.images else ():
             try:
-                yield read_image(self._images[number])
+                yield read_image(self.images[number])
             except (KeyError, InputError):
                 yield None
         yield from repeat(None)

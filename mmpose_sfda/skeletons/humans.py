@@ -40,10 +40,10 @@ SHELF14 = Layout.of(
 )
 
 
-def layout_named(layout: str | dict[str, str]) -> Layout:
-    """One of the layouts here by its name, or any other by the arguments of `Layout.of`."""
+def layout_named(layout: str | list[str] | dict[str, str]) -> Layout:
+    """One of those here by its name, or any other by its keypoints or `Layout.of`'s arguments."""
     if not isinstance(layout, str):
-        return Layout.of(**layout)
+        return Layout.of(**layout) if isinstance(layout, dict) else Layout.listed(layout)
     known = {each.name: each for each in (COCO17, PANOPTIC15, SHELF14, BODY25, OPENPOSE18)}
     check_choice("layout", layout, known)
     return known[layout]

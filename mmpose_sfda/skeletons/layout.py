@@ -43,6 +43,9 @@ class Layout:
         if unknown := {end for link in self.links for end in link} - set(self.keypoints):
             raise ValueError(f"The links of {self.name} name unknown keypoints: {sorted(unknown)}")
 
+    def __deepcopy__(self, memo: Any) -> "Layout":
+        return self  # mmengine copies every sample's metainfo, at each step
+
     def indices(self, names: tuple[str, ...]) -> list[int]:
         """Where each of `names` stands in this layout."""
         return [self.keypoints.index(name) for name in names]

@@ -7,6 +7,7 @@ from mmengine import Config
 
 from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.skeletons.layout import Layout
 
 
 def inline_metainfo(metainfo: dict[str, Any], config_folder: Path = Path()) -> dict[str, Any]:
@@ -24,3 +25,10 @@ def inline_metainfo(metainfo: dict[str, Any], config_folder: Path = Path()) -> d
         if path.is_file():
             return inline_metainfo(Config.fromfile(str(path)).dataset_info.to_dict())
     raise InputError(f"The keypoint layout {named} does not exist. Put it beside the config.")
+
+
+def layout_of(metainfo: dict[str, Any]) -> Layout:
+    """The names and links in an inlined `metainfo`."""
+    names = tuple(each["name"] for each in metainfo["keypoint_info"].values())
+    links = tuple(tuple(each["link"]) for each in metainfo["skeleton_info"].values())
+    return Layout(metainfo["dataset_name"], names, links)

@@ -28,3 +28,11 @@ def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | Non
 def is_human(names: Sequence[str]) -> bool:
     """Whether a layout has a person's arms."""
     return {"left_shoulder", "left_wrist"} <= set(map(canonical, names))
+
+
+def mirror_order(names: Sequence[str]) -> list[int]:
+    """Where each keypoint's twin on the other side stands. One with none is its own."""
+    other = {"left": "right", "right": "left"}
+    parts = (canonical(name).partition("_") for name in names)
+    twins = match_names([other.get(side, side) + gap + rest for side, gap, rest in parts], names)
+    return [own if twin is None else twin for own, twin in enumerate(twins)]

@@ -16,6 +16,7 @@ class Bone(NamedTuple):
     radius: float
     pitch: tuple[float, float] = (0, 0)  # degrees about y; positive swings a leg back
     roll: tuple[float, float] = (0, 0)  # degrees about x; positive lifts a limb outwards
+    twist: tuple[float, float] | None = None  # degrees about z, either way alike
 
 
 def _sides(bone: Bone) -> list[Bone]:
@@ -58,6 +59,8 @@ class Body:
         for bone in self.bones:
             angles = np.stack([rng.uniform(*span, count) for span in (bone.roll, bone.pitch)], 1)
             turn = turns[bone.parent] * Rotation.from_euler("xy", angles, degrees=True)
+            if bone.twist:
+                turn *= Rotation.from_euler("z", rng.uniform(*bone.twist, (count, 1)), degrees=True)
             length = rng.uniform(0.9, 1.1, (count, 1))
             places[bone.joint] = places[bone.parent] + turn.apply(bone.offset) * length
             turns[bone.joint] = turn
@@ -92,4 +95,24 @@ HUMAN = Body.of(
     Bone("*_hip", "mid_hip", (0, 105, 0), 90),
     Bone("*_knee", "*_hip", (0, 0, -440), 75, (-45, 20), (0, 20)),
     Bone("*_ankle", "*_knee", (0, 0, -430), 58, (0, 50)),
+)
+
+# Never drawn. It has a face and feet, as 2D models do, and bends as far as people at work.
+AGILE_HUMAN = Body.of(
+    930,
+    Bone("neck", "mid_hip", (0, 0, 530), 0, (-10, 35), (-15, 15)),
+    Bone("head_bottom", "neck", (10, 0, 70), 0, (-15, 25), (-10, 10), (-45, 45)),
+    Bone("head_top", "head_bottom", (0, 0, 220), 0, (-20, 25), (-10, 10)),
+    Bone("nose", "head_top", (120, 0, -140), 0),
+    Bone("*_eye", "head_top", (100, 32, -100), 0),
+    Bone("*_ear", "head_top", (10, 78, -115), 0),
+    Bone("*_shoulder", "neck", (0, 170, 0), 0, (-5, 5), (-8, 8), (-20, 20)),
+    Bone("*_elbow", "*_shoulder", (0, 0, -290), 0, (-80, 35), (0, 60), (-50, 50)),
+    Bone("*_wrist", "*_elbow", (0, 0, -260), 0, (-135, 0)),
+    Bone("*_hip", "mid_hip", (0, 105, 0), 0, (0, 0), (-4, 4), (-10, 10)),
+    Bone("*_knee", "*_hip", (0, 0, -420), 0, (-60, 25), (-5, 20), (-20, 20)),
+    Bone("*_ankle", "*_knee", (0, 0, -410), 0, (0, 70)),
+    Bone("*_heel", "*_ankle", (-40, 0, -45), 0, (-20, 20), (0, 0), (-20, 20)),
+    Bone("*_big_toe", "*_heel", (200, -5, -5), 0),
+    Bone("*_small_toe", "*_heel", (170, 55, -5), 0),
 )

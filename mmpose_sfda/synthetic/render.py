@@ -10,7 +10,6 @@ from mmpose_sfda.synthetic.bodies import Body
 
 Color = tuple[float, float, float]
 _SUBPIXEL_BITS = 4
-# Bodies are lit from their left, so that a small model can tell the sides apart.
 _SHADE = dict(left=1.35, right=0.6)
 
 
@@ -25,6 +24,7 @@ class Look:
     spots: float = 0.0  # how much darker the coat's pattern is
     noise: float = 0.0  # standard deviation, in grey levels
     blur: float = 0.0  # sigma, in pixels
+    sided: bool = True  # lit from the body's left, so that a small model can tell the sides apart
 
 
 STUDIO = Look(sky=(225, 220, 215), ground=(185, 190, 195), coat=(70, 115, 165), clutter=2)
@@ -73,8 +73,8 @@ def draw_body(
     for index in np.argsort(-depth[ends[:, 1]]):
         bone, points = body.bones[index], xy[ends[index]]
         radius = bone.radius * pixels_per_mm
-        color = coat * _SHADE.get(bone.joint.partition("_")[0], 1.0)
-        if bone.joint.endswith("eye"):
+        color = coat * _SHADE.get(bone.joint.partition("_")[0], 1.0) ** look.sided
+        if bone.joint.endswith("eye") or (bone.joint == "nose" and not look.sided):
             points, color = points[[1, 1]], coat / 5
         _capsule(image, points, radius, color)
         for along in rng.uniform(0, 1, 4 if look.spots else 0):

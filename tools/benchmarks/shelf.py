@@ -1,22 +1,22 @@
-"""`rig predict` and `rig check` on Shelf's real 2D detections: accuracy, speed, memory, faults."""
+"""The rig commands on Shelf's real 2D detections: accuracy, and the faults that they name."""
 
 import argparse
 import contextlib
 import io
 import itertools
 import json
-import resource
 import shutil
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from mmpose_sfda.apis import rig_check, rig_predict
+from mmpose_sfda.apis import rig_check, rig_predict, rig_train
 from mmpose_sfda.datasets.multiview.campus_shelf import read_actors
 from mmpose_sfda.evaluation.poses3d import FOUND_WITHIN, PCP3D, mean_joint_errors
 from mmpose_sfda.evaluation.tables import markdown_table
@@ -25,6 +25,7 @@ from mmpose_sfda.skeletons.convert import convert
 from mmpose_sfda.skeletons.humans import SHELF14
 
 FRAMES, VIEWS, CALIBRATION = range(300, 601), "01234", "calibration_shelf.json"
+SIZE = (1032, 776)
 
 
 def quietly(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -52,38 +53,62 @@ def scores(folder: Path, truth: np.ndarray) -> dict[str, float]:
     return dict(quietly(PCP3D().compute_metrics, results), id_switches=switches)
 
 
-def accuracy(data: Path, scratch: Path) -> str:
-    """The mean over every choice of 5, 4, 3 and 2 cameras."""
-    truth, rows = read_actors(data / "actorsGT.mat", FRAMES), []
-    for count in (5, 4, 3, 2):
-        runs = []
+def _inputs(data: Path, views: Iterable[str]) -> dict[str, Any]:
+    cameras = {view: data / "openpose" / view for view in views}
+    return dict(calibration=data / CALIBRATION, source=None, cameras=cameras, image_size=SIZE)
+
+
+def _table(first: list[str], runs: dict[tuple[str, ...], list[dict[str, float]]]) -> str:
+    names = [name for name in next(iter(runs.values()))[0] if not name.startswith("actor")]
+    rows = [
+        [*key, *(f"{statistics.fmean(run[name] for run in own):.2f}" for name in names)]
+        for key, own in runs.items()
+    ]
+    return markdown_table([*first, *names], rows)
+
+
+def accuracy(data: Path, scratch: Path, args: argparse.Namespace) -> str:
+    """The mean over every choice of so many cameras. Each choice trains on its own views alone."""
+    truth, runs = read_actors(data / "actorsGT.mat", FRAMES), defaultdict(list)
+    for count in args.cameras:
         for views in itertools.combinations(VIEWS, count):
-            cameras, out = {v: data / "openpose" / v for v in views}, scratch / "".join(views)
-            quietly(rig_predict, data / CALIBRATION, None, out, cameras=cameras)
-            runs.append(scores(out, truth))
-        names = [name for name in runs[0] if not name.startswith("actor")]
-        rows.append([str(count), *(f"{statistics.fmean(r[n] for r in runs):.2f}" for n in names)])
-    return markdown_table(["Cameras", *names], rows)
+            given, folder = _inputs(data, views), scratch / "".join(views)
+            models = {"geometry": None} | {f"model {n}": folder / f"model{n}" for n in args.seeds}
+            for seed, model in zip(args.seeds, list(models.values())[1:]):
+                quietly(rig_train, **given, out=model, minutes=args.minutes, seed=seed)
+            for name, model in models.items():
+                quietly(rig_predict, **given, out=folder / name, model=model)
+                runs[str(count), name].append(scores(folder / name, truth))
+    return _table(["Cameras", "By"], runs)
 
 
-def speed(data: Path, scratch: Path) -> str:
-    """From the files to poses3d.json and TRC, for the frames once and ten times over."""
-    rows = []
-    for times in (1, 10):
-        for view in VIEWS:
-            (folder := scratch / f"in{times}" / view).mkdir(parents=True)
-            for number, path in enumerate(sorted((data / "openpose" / view).iterdir()) * times):
-                shutil.copyfile(path, folder / f"{number:06d}_keypoints.json")
-        done = quietly(rig_predict, data / CALIBRATION, folder.parent, scratch / f"{times}", fps=25)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-        rows.append(
-            [
-                str(done["frames"]),
-                f"{done['frames'] / sum(done['seconds'].values()):.0f}",
-                str(peak),
-            ]
-        )
-    return markdown_table(["Frames", "Frames a second", "Peak memory (MB)"], rows)
+def unseen(data: Path, scratch: Path, args: argparse.Namespace) -> str:
+    """Each half of the frames, by a model that was trained on the other half."""
+    truth, runs, models = read_actors(data / "actorsGT.mat", FRAMES), defaultdict(list), []
+    for half in (slice(150, None), slice(150)):
+        copy = _copied(data, scratch / str(len(models)), lambda files, half=half: files[half])
+        models.append(copy / "model")
+        quietly(rig_train, **_inputs(copy, VIEWS), out=models[-1], minutes=args.minutes)
+    for count in args.cameras:
+        for views in itertools.combinations(VIEWS, count):
+            outs = [model.with_name("".join(views)) for model in models]
+            for model, out in zip(models, outs):
+                quietly(rig_predict, **_inputs(data, views), out=out, model=model)
+            first, second = (read_json(out / "poses3d.json") for out in outs)
+            first["frames"][150:] = second["frames"][150:]
+            write_json(outs[0] / "poses3d.json", first)
+            runs[str(count),].append(scores(outs[0], truth))
+    return _table(["Cameras"], runs)
+
+
+def _copied(data: Path, folder: Path, choose: Callable[..., list[Path]]) -> Path:
+    """`folder`, with the calibration and those of each camera's frames that `choose` gives."""
+    for view in VIEWS:
+        (own := folder / "openpose" / view).mkdir(parents=True)
+        for number, path in enumerate(choose(sorted((data / "openpose" / view).iterdir()))):
+            shutil.copyfile(path, own / f"{number:06d}_keypoints.json")
+    shutil.copyfile(data / CALIBRATION, folder / CALIBRATION)
+    return folder
 
 
 def planted(cameras: dict[str, Any], poses: dict[str, list]) -> Iterator[tuple[str, str, Any, Any]]:
@@ -134,7 +159,7 @@ def planted(cameras: dict[str, Any], poses: dict[str, list]) -> Iterator[tuple[s
         yield f"{late} frames late: {view}", "offset", cameras, poses | {view: delayed}
 
 
-def faults(data: Path, scratch: Path) -> str:
+def faults(data: Path, scratch: Path, _: argparse.Namespace) -> str:
     """What `rig check` says of each planted fault."""
     poses = {
         view: [
@@ -160,13 +185,16 @@ def faults(data: Path, scratch: Path) -> str:
 
 
 def main() -> None:
-    tables = {each.__name__: each for each in (accuracy, speed, faults)}
+    tables = {each.__name__: each for each in (accuracy, unseen, faults)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("data", type=Path, help=f"holds {CALIBRATION}, actorsGT.mat and openpose/")
+    parser.add_argument("--cameras", type=int, nargs="+", default=[5, 4, 3, 2], help="how many")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0], help="none: geometry alone")
+    parser.add_argument("--minutes", type=float, help="of each `rig train` (default: its own)")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        print(tables[args.table](args.data, Path(scratch)))
+        print(tables[args.table](args.data, Path(scratch), args))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def _padded(people: np.ndarray | None, count: int, joints: int) -> Tensor:
 class MultiViewDataset(Dataset):
     """Each frame as a dict for `default_collate`:
 
-    - `images` (V, 3, H, W) BGR, or `detections` (V, P, J, 3) in the original pixels;
+    - `images` (V, 3, H, W) BGR, or `detections` (V, P, J, 3) in the original pixels, or neither;
     - `present` (V,), false where a view is missing;
     - `poses` (P, J, 3), only if the data set is labelled;
     - `data_samples`, with the `name`, `rig`, `room`, `input_size` and layouts.
@@ -100,9 +100,9 @@ class MultiViewDataset(Dataset):
         if frame.detections is not None and self.DETECTION_LAYOUT:
             joints, most = len(self.DETECTION_LAYOUT.keypoints), self.MAX_PEOPLE
             item["detections"] = torch.stack([_padded(d, most, joints) for d in frame.detections])
-        else:
+        elif frame.images:
             item["images"] = torch.stack([self._view(frame, v) for v in range(len(frame.rig))])
-        views = frame.images if "images" in item else frame.detections or ()
+        views = frame.detections or frame.images or frame.rig.names
         item["present"] = torch.tensor([view is not None for view in views])
         if self.labelled and frame.poses is not None:
             item["poses"] = _padded(frame.poses, self.MAX_PEOPLE, len(self.LAYOUT.keypoints))

@@ -8,7 +8,8 @@ import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation
 
-from mmpose_sfda.geometry.cameras import Camera
+from mmpose_sfda.geometry.cameras import Camera, Rig
+from mmpose_sfda.io.files import write_text
 
 # The names that each value goes by, in lower case and without underscores.
 _NAMES = dict(
@@ -92,3 +93,20 @@ def read_opencv_cameras(path: Path) -> tuple[list[tuple[str, Camera]], bool]:
         }
     cameras, sized = zip(*(_camera(entries, shared) for entries in groups.values()))
     return list(zip(groups, cameras)), all(sized)
+
+
+def write_opencv_cameras(path: Path, rig: Rig) -> None:
+    """A map for each camera, in millimetres with z up."""
+    maps = {}
+    for view, name in enumerate(rig.names):
+        camera = Camera(*(field.tolist() for field in rig.cameras.take(view)))
+        (fx, fy), (cx, cy) = camera.focal, camera.principal
+        maps[name] = dict(
+            K=[[fx, 0, cx], [0, fy, cy], [0, 0, 1]],
+            D=camera.distortion,
+            R=camera.rotation,
+            T=camera.translation,
+            image_size=camera.size,
+            fisheye=bool(camera.fisheye[0]),
+        )
+    write_text(path, yaml.safe_dump(maps, default_flow_style=None, sort_keys=False))

@@ -26,12 +26,15 @@ class ConsensusLoss:
             keypoint that the footage does not show is never taught.
         turning: Whether crops get quarter turns, as often as bodies in the footage lie at an
             unusual angle. The sure labels of upright ones then teach those angles too.
+        rig: The file of a `RigClips`. If given, the cameras' labels are triangulated, and each
+            crop learns the reprojection.
     """
 
     weight: float = 1.0
     voting: dict[str, Any] = field(default_factory=dict)
     floor: float = 0.25
     turning: bool = True
+    rig: str | None = None
 
     def __post_init__(self) -> None:
         self.vote = Voting(**self.voting)

@@ -17,13 +17,16 @@ from mmpose_sfda.models.folding import folded
 from mmpose_sfda.models.precision import Precision, keep_last_layer_in_fp32
 from mmpose_sfda.models.voxelpose.networks import CuboidProposalNet, PoseRegressionNet
 from mmpose_sfda.models.voxelpose.pose2d import build_part, load_pose2d, see
+from mmpose_sfda.models.voxelpose.ray_net import RayNet
 from mmpose_sfda.models.voxelpose.scene import Scene
 from mmpose_sfda.models.wrapper import normalise
 from mmpose_sfda.skeletons.convert import convert
 from mmpose_sfda.skeletons.humans import layout_named
+from mmpose_sfda.skeletons.names import mirror_order
+from mmpose_sfda.synthetic.detections import Detector
 
 Frames = dict[str, Any]  # a batch of a MultiViewDataset
-_POSE_PARTS = ("backbone", "neck", "head", "proposal_net", "pose_net")
+_POSE_PARTS = ("backbone", "neck", "head", "proposal_net", "pose_net", "ray_net")
 _DETECTION_STRIDE = 4
 # They bring each loss to between 0.1 and 1. The joints' error is in millimetres.
 _LOSS_WEIGHTS = dict(heatmap=100.0, root=100.0, joints=0.002)
@@ -42,6 +45,8 @@ class VoxelPoseDA(BaseModel):
         pose2d_checkpoint: A 2D pose model to start backbone, neck and head from.
         proposal_net: Options of `CuboidProposalNet`.
         pose_net: Options of `PoseRegressionNet`.
+        ray_net: Options of `RayNet`. If given, that takes the place of those two.
+        detector: Options of `Detector`, which spoils the detections drawn from the labels.
         domain_loss: A `DomainLoss`'s config. With none, this is plain VoxelPose.
         root: The joint that proposals look for.
         sigma: Of the heatmaps, in cells, before it grows with the person.
@@ -51,7 +56,7 @@ class VoxelPoseDA(BaseModel):
 
     def __init__(
         self,
-        layout: str | dict[str, str] = "panoptic15",
+        layout: str | list[str] | dict[str, str] = "panoptic15",
         backbone: dict[str, Any] | None = None,
         neck: dict[str, Any] | None = None,
         head: dict[str, Any] | None = None,
@@ -64,6 +69,8 @@ class VoxelPoseDA(BaseModel):
         sigma: float = 3.0,
         loss_weights: dict[str, float] | None = None,
         precision: str = "auto",
+        ray_net: dict[str, Any] | None = None,
+        detector: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(data_preprocessor=dict(type="BaseDataPreprocessor", non_blocking=True))
         self.layout, self.root, self.sigma = layout_named(layout), root, sigma
@@ -72,15 +79,22 @@ class VoxelPoseDA(BaseModel):
             raise InputError("`backbone` and `head` go together, and `domain_loss` needs both.")
         if head and head.get("out_channels", joints) != joints:
             raise InputError(f"Set the head's `out_channels` to {self.layout.name}'s {joints}.")
-        if convert(torch.zeros(joints, 3), self.layout.keypoints, [root]).isnan().any():
+        if backbone and (ray_net is not None or detector is not None):
+            raise InputError("`ray_net` and `detector` are for detections. Remove the `backbone`.")
+        rootless = convert(torch.zeros(joints, 3), self.layout.keypoints, [root]).isnan().any()
+        if rootless and ray_net is None:
             raise InputError(f"{self.layout.name} has no {root}. Set `root` to one of its joints.")
         self.precision = Precision(precision)
         self.preprocessor = MODELS.build(preprocessor or dict(type="PoseDataPreprocessor"))
         self.backbone, self.neck, self.head = map(build_part, (backbone, neck, head))
         if self.head:
             keep_last_layer_in_fp32(self.head)
-        self.proposal_net = CuboidProposalNet(joints, self.precision, **(proposal_net or {}))
-        self.pose_net = PoseRegressionNet(joints, self.precision, **(pose_net or {}))
+        self.mirror = mirror_order(self.layout.keypoints)
+        self.ray_net = None if ray_net is None else RayNet(self.mirror, **ray_net)
+        if ray_net is None:
+            self.proposal_net = CuboidProposalNet(joints, self.precision, **(proposal_net or {}))
+            self.pose_net = PoseRegressionNet(joints, self.precision, **(pose_net or {}))
+        self.detector = None if detector is None else Detector(**detector)
         self.domain_loss = MODELS.build(domain_loss) if domain_loss else None
         self.pose2d_checkpoint = pose2d_checkpoint
         self.loss_weights = {**_LOSS_WEIGHTS, **(loss_weights or {})}
@@ -99,6 +113,8 @@ class VoxelPoseDA(BaseModel):
             raise InputError(
                 "VoxelPoseDA trains on labelled multi-view frames, such as Panoptic's."
             )
+        if self.ray_net and "detections" in source[0]:
+            raise InputError("`ray_net` trains on simulated detections. Remove `detections`.")
         if self.domain_loss and not (paired and dataset.target):
             raise InputError("`domain_loss` needs a DomainPairDataset with a `target`.")
 
@@ -121,7 +137,10 @@ class VoxelPoseDA(BaseModel):
                 with self.precision.on(poses.device):
                     extra = self.domain_loss(*domains)
         else:
-            scene, heatmaps = self._from_detections(source, poses)
+            scene, detections = self._detections(source, poses)
+            if self.ray_net:
+                return self.ray_net.loss(scene.cameras, detections, poses)
+            heatmaps = scene.draw(detections, self.sigma)
         losses["root"], losses["joints"] = self._losses_3d(scene, heatmaps, poses)
         return {f"loss_{k}": self.loss_weights[k] * loss for k, loss in losses.items()} | extra
 
@@ -142,11 +161,17 @@ class VoxelPoseDA(BaseModel):
     def predict(self, frames: Frames) -> list[BaseDataElement]:
         """Each frame's sample, with `pred_instances`, `pred_layout` and any labels as `poses`."""
         if self.backbone:
-            scene, heatmaps = self._by_frame(frames, self._see(self.deployed(), [frames])[0])
+            seen = self._see(self.deployed(), [frames])[0]
+            found = self.find_people(*self._by_frame(frames, seen))
         else:
-            scene, heatmaps = self._from_detections(frames)
+            scene, detections = self._detections(frames)
+            found = (
+                [self.ray_net.people(r, d) for r, d in zip(scene.rigs, detections.nan_to_num(0))]
+                if self.ray_net
+                else self.find_people(scene, scene.draw(detections, self.sigma))
+            )
         samples = frames["data_samples"]
-        for index, (sample, people) in enumerate(zip(samples, self.find_people(scene, heatmaps))):
+        for index, (sample, people) in enumerate(zip(samples, found)):
             sample.pred_instances = people
             sample.set_metainfo(dict(pred_layout=self.layout))
             if "poses" in frames:
@@ -185,7 +210,7 @@ class VoxelPoseDA(BaseModel):
     def _pose_parts(self) -> nn.Module:
         parts = nn.Module()
         for name in _POSE_PARTS:
-            parts.add_module(name, getattr(self, name))
+            parts.add_module(name, getattr(self, name, None))
         return parts
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *_: Any) -> None:
@@ -213,15 +238,17 @@ class VoxelPoseDA(BaseModel):
         heatmaps[present] = seen.output
         return Scene(frames["data_samples"], present, (width, height)), heatmaps
 
-    def _from_detections(self, frames: Frames, poses: Tensor | None = None) -> tuple[Scene, Tensor]:
-        """Heatmaps drawn from stored detections or, in training without any, from the labels."""
+    def _detections(self, frames: Frames, poses: Tensor | None = None) -> tuple[Scene, Tensor]:
+        """The stored ones or, in training without any, those drawn from the labels."""
         sample = frames["data_samples"][0]
         width, height = (side // _DETECTION_STRIDE for side in sample.input_size)
         scene = Scene(frames["data_samples"], frames["present"], (width, height))
         if "detections" in frames:
             detections = self._in_own_layout(frames["detections"], sample.detection_layout)
+        elif poses is not None and self.detector:
+            detections = self.detector(scene.cameras, poses, self.mirror)
         elif poses is not None:
             detections = scene.observe(poses)
         else:
             raise InputError("This model has no backbone. Give the data set `detections`.")
-        return scene, scene.draw(detections, self.sigma)
+        return scene, detections
