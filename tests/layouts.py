@@ -4,6 +4,7 @@ The orders here are spelled out by name from each data set's description, apart 
 Each writer returns `{image or frame: {joint name: xy}}` to check the loaders against.
 """
 
+import itertools
 import json
 import pickle
 from types import SimpleNamespace
@@ -54,7 +55,8 @@ RHD = ["wrist", *(f"{finger}{n}" for finger in FINGERS for n in (4, 3, 2, 1))]
 
 
 class Studio:
-    def __init__(self):
+    def __init__(self, times):
+        self.times = times  # how many times the tests' number of samples
         self.rng = np.random.default_rng(0)
         self.truth = {}
 
@@ -82,7 +84,7 @@ def save_mat(path, **variables):
 
 def syn_animal(root, studio):
     for species, names in dict(hound=HOUND, sheep=HOUND, horse=HORSE, tiger=HORSE).items():
-        for number in range(5):
+        for number in range(5 * studio.times):
             stem = root / f"synthetic_animal/{species}_combineds5r5_texture/{number:04d}_{species}"
             joints = studio.shoot(stem.with_name(f"{stem.name}_img.png"), QUADRUPED, STUDIO)
             mesh = np.resize(rows(joints, joints, 0), (3299, 3))  # all of it marked occluded
@@ -92,7 +94,7 @@ def syn_animal(root, studio):
 
 def animal_pose(root, studio):
     images, annotations = {}, []
-    for number in range(15):
+    for number in range(15 * studio.times):
         images[str(number)] = f"{number}.jpg"
         joints = studio.shoot(root / f"animal-pose/images/{number}.jpg", QUADRUPED, FIELD)
         points, whole = rows(joints, ANIMAL_POSE, 1), rows(joints, joints)
@@ -106,7 +108,7 @@ def animal_pose(root, studio):
 def tigdog(root, studio):
     folder = root / "behaviorDiscovery2.0"
     for species, names in dict(horse=HORSE, tiger=TIGER).items():
-        ranges = [(shot, 2 * shot - 1, 2 * shot) for shot in range(1, 8)]
+        ranges = [(shot, 2 * shot - 1, 2 * shot) for shot in range(1, 7 * studio.times + 1)]
         save_mat(folder / f"ranges/{species}/ranges.mat", ranges=np.array(ranges, np.uint16))
         for shot, first, last in ranges[1:]:  # the first shot has no landmarks
             cells = np.empty((2, 1), object)
@@ -136,6 +138,10 @@ def surreal(root, studio):
             poses.append(smpl(studio.truth[str(video), frame]) + 400 * (frame == 40))  # it leaves
         writer.release()
         save_mat(video.with_name("01_01_c0001_info.mat"), joints2D=np.array(poses).T)
+        for number, end in itertools.product(range(2, studio.times + 1), (".mp4", "_info.mat")):
+            video.with_name(f"01_01_c{number:04d}{end}").hardlink_to(
+                video.with_name(f"01_01_c0001{end}")
+            )
 
 
 def surreal_preprocessed(root, studio):
@@ -152,7 +158,7 @@ def surreal_preprocessed(root, studio):
 def lsp(root, studio):
     people = [
         rows(studio.shoot(root / f"lsp/images/im{n:04d}.jpg", HUMAN, FIELD, (90, 150)), LSP, 0)
-        for n in range(1, 7)
+        for n in range(1, 6 * studio.times + 1)
     ]
     joints = np.array(people) + np.array([1, 1, 0])
     joints[0, 0, 2] = 1  # occluded
@@ -162,25 +168,25 @@ def lsp(root, studio):
 def rhd(root, studio):
     for part in ("training", "evaluation"):
         folder, annotations = root / "RHD_published_v2" / part, {}
-        for number in range(6):
+        for number in range(6 * studio.times):
             joints = studio.shoot(folder / f"color/{number:05d}.png", HAND, STUDIO, (320, 320))
             hand, hidden = rows(joints, RHD, 1), np.tile([-90.0, -90, 0], (21, 1))
             clasped = hidden.copy()  # a hidden hand whose box covers the other
             clasped[0, :2] = 320
             hands = [hand, hidden] if number % 2 else [hidden, hand]
             annotations[number] = dict(
-                uv_vis=np.concatenate(hands if number < 5 else [hand, clasped])
+                uv_vis=np.concatenate(hands if number % 6 < 5 else [hand, clasped])
             )
         (folder / f"anno_{part}.pickle").write_bytes(pickle.dumps(annotations, protocol=2))
 
 
 def h3d(root, studio):
     samples = []
-    for number in range(12):
+    for number in range(12 * studio.times):
         joints = studio.shoot(root / f"H3D_crop/p/{number}.jpg", HAND, FIELD, (128, 128))
         points = rows(joints, HAND.joints)
         samples.append(
-            dict(name=f"p/{number}.jpg", keypoint2d=points, without_object=int(number < 10))
+            dict(name=f"p/{number}.jpg", keypoint2d=points, without_object=int(number % 12 < 10))
         )
     dump(root / "H3D_crop/annotation.json", samples)
 
@@ -195,7 +201,7 @@ def panoptic(root, studio):
     to_theirs = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])  # y points down
     for sequence in ("160906_band1", "160906_band4"):
         folder, cameras = root / "panoptic" / sequence, []
-        poses = [crowd(HUMAN, 2, 1200, studio.rng) for _ in range(7)]
+        poses = [crowd(HUMAN, 2, 1200, studio.rng) for _ in range(7 * studio.times)]
         for view, name in enumerate(["00_03", "00_12", "00_23"]):
             camera = rig.cameras.take(view)
             fx, fy, cx, cy = intrinsics(camera).values()
@@ -242,6 +248,12 @@ def actors(folder, name, pattern, size, views, middle, studio):
         for frame, people in enumerate(poses):
             image = photograph(camera, HUMAN, people, STUDIO, studio.rng)
             write_image(folder / f"Camera{view}" / pattern.format(view=view, frame=frame), image)
+        paths = [
+            folder / f"Camera{view}" / pattern.format(view=view, frame=n)
+            for n in range(4 * studio.times)
+        ]
+        for path in paths[4:]:
+            path.hardlink_to(paths[0])
     dump(folder / f"calibration_{name}.json", calibration)
     cells = np.empty((1, 3), object)
     for frame, people in enumerate(poses):
@@ -254,8 +266,8 @@ def actors(folder, name, pattern, size, views, middle, studio):
     save_mat(folder / "actorsGT.mat", actor3D=cells)
 
 
-def write_all(root):
-    studio = Studio()
+def write_all(root, times=1):
+    studio = Studio(times)
     for write in (syn_animal, animal_pose, tigdog, surreal, lsp, rhd, h3d, panoptic):
         write(root, studio)
     surreal_preprocessed(root / "preprocessed", studio)

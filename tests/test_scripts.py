@@ -44,18 +44,32 @@ def test_spawned_workers_under_mmposes_script(tiny, tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["PCK"] > 0
 
 
+def test_spawned_training_workers_give_the_same_weights(tiny, tmp_path):
+    options = {"train_dataloader.sampler.rounds": 1, "train_cfg.max_iters": 3}
+    spawned = {"env_cfg.mp_cfg.mp_start_method": "spawn", "train_dataloader.num_workers": 1}
+    arguments = cfg_options(tiny.options | options | spawned)
+    python("tools/train.py", CONFIG, "--work-dir", tmp_path, *arguments)
+    weights = load_checkpoint(tmp_path / "iter_3.pth")["state_dict"]
+    assert same_weights(weights, tiny.runner(tmp_path / "here", options).train())
+
+
 RANKS = """
 import sys, torch
 from mmpose_sfda.models import TeacherStudent
 from pathlib import Path
 from tests.tiny import Tiny, Watch
+from mmpose_sfda.evaluation import GroupPCK
+judged, compute = [], GroupPCK.compute_metrics
+GroupPCK.compute_metrics = lambda *a: judged.append(len(a[1])) or compute(*a)
 scored, easy, stock = [], [], TeacherStudent.difficulty
 TeacherStudent.difficulty = lambda *a: scored.append(len(a[1].images)) or stock(*a)
-runner = Tiny(Path(sys.argv[1])).runner(sys.argv[2], {"launcher": "pytorch"})
+options = {"launcher": "pytorch", "test_dataloader.dataset.indices": 7}
+runner = Tiny(Path(sys.argv[1])).runner(sys.argv[2], options)
 runner.register_hook(Watch(lambda _, batch: easy.append(batch["easy"]["index"].tolist())))
 teacher = runner.train().module.teacher.state_dict()
 selected = runner.message_hub.get_info("selection")["selected"].tolist()
-result = dict(teacher=teacher, selected=selected, scored=sum(scored), easy=easy)
+runner.test()
+result = dict(teacher=teacher, selected=selected, scored=sum(scored), easy=easy, judged=judged)
 torch.save(result, f"{sys.argv[2]}/rank{runner.rank}.pth")
 """
 
@@ -67,4 +81,4 @@ def test_two_ranks_hold_one_teacher_and_one_selection(tiny, tmp_path, monkeypatc
     assert same_weights(first["teacher"], second["teacher"])
     assert first["selected"] == second["selected"] and first["easy"] != second["easy"]
     assert set(first["easy"][-1] + second["easy"][-1]) <= set(first["selected"])
-    assert first["scored"] + second["scored"] == 3 * 20
+    assert first["scored"] + second["scored"] == 3 * 20 and first["judged"] == [7]

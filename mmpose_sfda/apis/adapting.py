@@ -17,13 +17,13 @@ from mmpose_sfda.apis.predicting import (
 )
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
-from mmpose_sfda.apis.running import write_summary
 from mmpose_sfda.apis.training import Training
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.footage import find_footage
 from mmpose_sfda.io.instances import Instances
+from mmpose_sfda.io.summaries import write_summary
 from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.report import report

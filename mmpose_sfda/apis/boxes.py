@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from mmpose_sfda.apis.run_folder import fingerprint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.coco import Box
 from mmpose_sfda.io.footage import Clip, Footage
-from mmpose_sfda.io.index_cache import cached_index, digest, stamp
+from mmpose_sfda.io.index_cache import cached_index
 from mmpose_sfda.io.instances import (
     Instances,
     chosen_categories,
@@ -71,8 +72,7 @@ def _detected(
     detector = Detector(config, checkpoint)
     names = chosen_categories(detector.classes, options.categories, human, config)
     classes = [index for index, name in enumerate(detector.classes) if name in names]
-    weights = stamp([Path(checkpoint).expanduser()]) if "://" not in str(checkpoint) else checkpoint
-    model = digest([read_config(config).to_dict(), weights])
+    model = fingerprint(read_config(config).to_dict(), checkpoint)
     stills = [index for index in indices if not footage.clips[index].video]
     groups = [[index] for index in indices if footage.clips[index].video]
     groups += [stills[n : n + _IMAGES_AT_ONCE] for n in range(0, len(stills), _IMAGES_AT_ONCE)]

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from mmpose_sfda.apis.boxes import BoxOptions, find_instances
 from mmpose_sfda.apis.predicting import run_model
@@ -12,7 +11,7 @@ from mmpose_sfda.datasets import StoredCropDataset
 from mmpose_sfda.engine.probe import Probe
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.evaluation.health import agreement
-from mmpose_sfda.evaluation.pck import mean_known
+from mmpose_sfda.evaluation.pck import by_keypoint, mean_known
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.footage import Footage, find_footage
 from mmpose_sfda.io.instances import Instances
@@ -20,10 +19,10 @@ from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.models.augment import RandomView
 from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human
-from mmpose_sfda.visualization.overlays import overlay_all, resized
+from mmpose_sfda.visualization.overlays import LIKELY, overlay
 from mmpose_sfda.visualization.report import Pictures
 
-_PROBED, _SHOWN, _HEIGHT, _BATCH = 256, 12, 224, 32
+_PROBED, _SHOWN, _HEIGHT = 256, 12, 224
 
 
 def read_labelled(path: str | Path, model: Predictor, options: BoxOptions) -> Instances:
@@ -48,8 +47,7 @@ def pck(model: Predictor, val: Instances) -> dict[str, Any]:
     sides = np.array([cropper.side(box) for box in rows["box"]])
     errors = np.linalg.norm(found.keypoints[..., :2] - rows["keypoints"][..., :2], axis=-1)
     known = rows["keypoints"][..., 2] > 0
-    with np.errstate(invalid="ignore"):
-        each = 100 * ((errors < 0.05 * sides[:, None]) & known).sum(axis=0) / known.sum(axis=0)
+    each = by_keypoint(errors < 0.05 * sides[:, None], known)
     return dict(pck=mean_known(each), keypoints=[None if np.isnan(v) else v for v in each.tolist()])
 
 
@@ -57,9 +55,8 @@ def _picture(model: Predictor, crop: View, found: Keypoints, index: int) -> np.n
     view = RandomView()(crop, model.adapter.input_size)
     xy = view.to_view(Keypoints(*(part[index, None].cpu() for part in found))).xy[0]
     image = view.images[0].permute(1, 2, 0).byte().numpy()
-    zoom = _HEIGHT / len(image)
-    pose = torch.column_stack([(xy + 0.5) * zoom - 0.5, found.score[index].cpu()]).numpy()
-    return overlay_all(resized(image, _HEIGHT), [pose], model.metainfo)
+    shown = found.score[index].cpu().numpy() >= LIKELY
+    return overlay(image, xy.numpy(), model.metainfo, shown, _HEIGHT)
 
 
 def _apart(order: np.ndarray, rows: np.ndarray, footage: Footage) -> list[int]:

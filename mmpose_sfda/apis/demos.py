@@ -9,8 +9,8 @@ from mmengine.runner import Runner
 
 from mmpose_sfda.apis.exports import export
 from mmpose_sfda.apis.running import new_folder, quiet_runner, shipped_config, unused_folder
-from mmpose_sfda.io.files import write_json
 from mmpose_sfda.io.images import read_image, write_image
+from mmpose_sfda.io.summaries import write_summary
 from mmpose_sfda.skeletons.animals import ANIMAL18
 from mmpose_sfda.synthetic.bodies import QUADRUPED
 from mmpose_sfda.synthetic.coco import write_coco
@@ -102,5 +102,5 @@ def demo(
     }
     write_image(picture, sheet(rows))
     summary = dict(source=source, before=before, after=after, picture=str(picture))
-    write_json(folder / "summary.json", dict(version=1, seed=seed, **summary))
+    write_summary(folder, dict(seed=seed, **summary))
     return summary

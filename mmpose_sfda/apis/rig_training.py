@@ -10,7 +10,7 @@ from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_predicting import track
 from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
-from mmpose_sfda.apis.running import Length, shipped_config, train_to_end, write_summary
+from mmpose_sfda.apis.running import Length, shipped_config, train_to_end
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.tracking import body_sizes
@@ -18,6 +18,7 @@ from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
 from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.poses3d import json_writer, read_poses
 from mmpose_sfda.io.sampling import evenly
+from mmpose_sfda.io.summaries import write_summary
 from mmpose_sfda.synthetic.variety import confident
 
 _MINUTES, _FRAMES = 5, 3000

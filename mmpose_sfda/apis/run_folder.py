@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mmpose_sfda.apis.running import check_unused, mark_results
-from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.files import check_version, locked, read_json, write_json
+from mmpose_sfda.errors import InputError, check_version
+from mmpose_sfda.io.files import locked, read_json, write_json
 from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.index_cache import digest, stamp
+from mmpose_sfda.io.summaries import read_summary
 
 FORMAT_VERSION = 1
 
@@ -48,8 +49,7 @@ class RunFolder:
     def finished(self, inputs: dict[str, str]) -> dict[str, Any] | None:
         """The summary of its run, if that has ended and had the same `inputs`."""
         self._check(inputs)
-        summary = self.path / "summary.json"
-        return read_json(summary) if summary.exists() else None
+        return read_summary(self.path) if (self.path / "summary.json").exists() else None
 
     def _check(self, inputs: dict[str, str]) -> None:
         """Stop if the run began with other `inputs`: fingerprints, by what they are of."""

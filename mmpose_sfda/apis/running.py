@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import logging
 import math
 import os
@@ -17,12 +16,9 @@ from tqdm import tqdm
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.footage import RESULTS_MARK
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.io.weights import is_final, last_checkpoint
-
-SUMMARY_VERSION = 1
 
 
 def shipped_config(name: str) -> Path:
@@ -63,13 +59,6 @@ def mark_results(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / RESULTS_MARK).touch()
     return folder
-
-
-def write_summary(folder: Path, summary: dict[str, Any]) -> dict[str, Any]:
-    """Write `summary.json`, the last file of every command, and return its contents."""
-    summary = dict(version=SUMMARY_VERSION, **summary)
-    write_text(folder / "summary.json", json.dumps(summary, indent=1))
-    return summary
 
 
 class _ProgressHook(Hook):

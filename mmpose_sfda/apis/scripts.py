@@ -1,6 +1,7 @@
 """What the scripts in `tools/` share."""
 
 import contextlib
+import errno
 import runpy
 import sys
 from collections.abc import Iterator
@@ -11,11 +12,18 @@ from mmpose_sfda.errors import InputError
 
 @contextlib.contextmanager
 def errors_in_one_line() -> Iterator[None]:
-    """End the process with the message of an `InputError`, and no traceback."""
+    """End the process with the message of an `InputError` or a full disk, and no traceback."""
     try:
         yield
     except InputError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(
+            f"error: Cannot write {error.filename or 'the results'}: {error.strerror}. Earlier "
+            "files are intact. Free some space, and continue any training with --resume."
+        )
 
 
 def run_mmpose_script(name: str) -> None:

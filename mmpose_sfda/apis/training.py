@@ -29,8 +29,6 @@ _FEWEST_CROPS, _BATCH, _CHECKPOINTS = 256, 16, 10
 
 
 def _store(path: Path, source: Predictor, instances: Instances, context: float) -> None:
-    if path.exists():
-        return
     batches = source.cropper(context).batches(instances, _BATCH)
     total = math.ceil(len(instances) / _BATCH)
     shown = tqdm(batches, desc="Cutting crops", total=total, unit="batch", disable=None)
@@ -70,7 +68,8 @@ class Training:
             _store(folder / "crops.npz", source, pool, context)
         options = self._options(source, checkpoint, folder / "crops.npz")
         if labelled:
-            _store(folder / "labelled.npz", source, labelled, context)
+            if not (folder / "labelled.npz").exists():
+                _store(folder / "labelled.npz", source, labelled, context)
             dataset = self._dataset(source, folder / "labelled.npz")
             options["model.losses.labelled"] = dict(type="LabelledLoss", dataset=dataset)
             options["default_hooks.guard.has_labels"] = True

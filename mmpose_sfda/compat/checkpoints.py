@@ -24,8 +24,9 @@ from mmengine.runner import CheckpointLoader
 from mmengine.utils import digit_version
 
 from mmpose_sfda.compat import pickles
-from mmpose_sfda.errors import InputError
+from mmpose_sfda.errors import InputError, check_version
 
+FORMAT_VERSION = 1  # of our own, in `meta.mmpose_sfda_format`
 _STATISTICS = ("min", "max", "mean", "current")
 
 
@@ -105,6 +106,7 @@ def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> d
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} holds a {type(checkpoint).__name__}. Save a state dict instead.")
     if isinstance(checkpoint.get("meta"), dict):
+        check_version(checkpoint["meta"].get("mmpose_sfda_format", 0), FORMAT_VERSION, path)
         checkpoint["meta"].pop("config", None)  # Runner.resume() would run this text as Python
     return checkpoint
 

@@ -1,6 +1,5 @@
 """Unpickling that builds data and runs nothing else."""
 
-import codecs
 import collections
 import pickle
 from typing import IO, Any
@@ -19,7 +18,7 @@ PLAIN_DATA: dict[str, Any] = {
     "builtins.bytes": lambda: b"",  # protocol 2 pickles an empty array's data so
     "builtins.list": list,
     "builtins.dict": dict,
-    "_codecs.encode": codecs.encode,
+    "_codecs.encode": lambda text, _: text.encode("latin1"),  # and other bytes so
     "numpy.ndarray": np.ndarray,
     "numpy.dtype": np.dtype,
     **{

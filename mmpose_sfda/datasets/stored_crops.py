@@ -10,7 +10,7 @@ from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.registry import DATASETS
 
 from mmpose_sfda.datasets.crops import Crops
-from mmpose_sfda.errors import InputError
+from mmpose_sfda.errors import InputError, check_version
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.files import atomic
@@ -53,6 +53,7 @@ class StoredCropDataset(Crops):
         self.origin, self._pixels = path, Path(path).with_suffix(".bin")
         self.metainfo = parse_pose_metainfo(metainfo)
         with parsing(Path(path), "the index of a run's crops"), np.load(path) as index:
+            check_version(int(index["version"]), FORMAT_VERSION, path)
             self.rows, self._matrices = index["rows"], index["matrices"]
             self._shape, self.input_size = index["shape"], tuple(index["input_size"].tolist())
         size = self._pixels.stat().st_size if self._pixels.exists() else 0

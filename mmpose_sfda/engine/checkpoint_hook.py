@@ -10,11 +10,10 @@ from mmengine.hooks import CheckpointHook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 
+from mmpose_sfda.compat.checkpoints import FORMAT_VERSION
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.files import atomic, write_text
+from mmpose_sfda.io.files import atomic, remove_leftovers, write_text
 from mmpose_sfda.io.weights import is_finite
-
-FORMAT_VERSION = 1
 
 
 @HOOKS.register_module()
@@ -32,7 +31,12 @@ class AtomicCheckpointHook(CheckpointHook):
     def before_train(self, runner: Runner) -> None:
         if self.count:
             self.interval = math.ceil(runner.max_iters / self.count)
+        accumulated = runner.optim_wrapper._accumulative_counts
+        if self.interval > 0:  # a checkpoint holds no half-summed gradient
+            self.interval = math.ceil(self.interval / accumulated) * accumulated
         super().before_train(runner)
+        if runner._resume and is_main_process():
+            remove_leftovers(Path(self.out_dir))
 
     def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
         if not is_finite(runner.model):

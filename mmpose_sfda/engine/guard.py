@@ -2,13 +2,12 @@
 
 import copy
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import all_reduce, broadcast_object_list, is_main_process
+from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
@@ -100,13 +99,12 @@ class GuardHook(Hook):
             self._state.update(chosen=None, weights=source)
             self._stop(runner, 0, "the source model finds no steady pose in this footage")
 
-    def after_train_iter(self, runner: Runner, batch_idx: int, **given: Any) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
         if not self.checks:
             return
         step, steps = runner.iter + 1, runner.max_iters
-        loss = given["outputs"]["loss"].detach().clone()
-        all_reduce(loss)
-        if not math.isfinite(loss):
+        if runner.message_hub.get_info("diverged"):
+            runner.optim_wrapper.optimizer.state.clear()  # the last checkpoint would hold it
             self._stop(runner, step, "the loss was not finite")
         elif (
             not self._state["stopped"]

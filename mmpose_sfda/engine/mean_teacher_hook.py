@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from mmengine.dist import all_reduce_params
+from mmengine.dist import all_reduce, all_reduce_params
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
@@ -21,6 +21,14 @@ def update_teacher(teacher: list[Tensor], student: list[Tensor], momentum: float
     torch._foreach_lerp_(teacher, student, 1 - momentum)
 
 
+@torch.no_grad()
+def _is_sound(loss: Tensor, student: list[Tensor]) -> bool:
+    """Whether the step was finite on every rank. A finite loss can have a gradient that is not."""
+    total = torch.stack(torch._foreach_norm(student)).sum() + loss
+    all_reduce(total)
+    return bool(total.isfinite())
+
+
 def scaled_momentum(updates: int) -> float:
     """The paper's 0.999, lowered in a shorter run so that the teacher moves as far."""
     return min(0.999, max(0.0, 1 - 7.5 / updates))
@@ -34,6 +42,8 @@ def batch_norms(network: nn.Module) -> list[_BatchNorm]:
 @HOOKS.register_module()
 class MeanTeacherHook(Hook):
     """Keeps the teacher's parameters at the moving average of the student's.
+
+    A step that is not finite never reaches the teacher. It sets the message hub's `diverged`.
 
     Args:
         batch_norm: `"train"`: both networks normalise by the batch, and each keeps its own
@@ -68,7 +78,11 @@ class MeanTeacherHook(Hook):
             # A layer that the backbone itself holds in eval mode stays there.
             teacher.training = student.training = student.training and self.batch_norm == "train"
 
-    def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, **given: Any) -> None:
+        sound = _is_sound(given["outputs"]["loss"], self._student)
+        runner.message_hub.update_info("diverged", not sound, resumed=False)
+        if not sound:
+            return
         if runner.optim_wrapper.should_update() and self.momentum is not None:
             update_teacher(self._teacher, self._student, self.momentum)
         if runner.distributed and self.batch_norm == "train":

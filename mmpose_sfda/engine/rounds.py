@@ -168,9 +168,11 @@ class RigRounds(ConsensusRounds):
         return pool[whole_groups(self.clips.moments(self.dataset.rows[pool]), count)]
 
     def corrected(self, indices: np.ndarray, votes: Keypoints) -> Keypoints:
-        rows, clips = self.dataset.rows[indices], self.clips
-        on_cpu = Keypoints(*(part.cpu() for part in votes))
-        return reprojected(clips.rig, clips.views[rows["clip"]], clips.moments(rows), on_cpu)
+        rows = self.dataset.rows[indices]
+        views, on_cpu = self.clips.views[rows["clip"]], Keypoints(*(part.cpu() for part in votes))
+        found = reprojected(self.clips.rig, views, self.clips.moments(rows), on_cpu)
+        sure = self.loss.taught(found.score, self.loss.rig_floor)
+        return found._replace(valid=found.valid & (sure | torch.from_numpy(views < 0)[:, None]))
 
 
 def rounds_for(model: Any, loader: DataLoader) -> Rounds | None:

@@ -115,7 +115,8 @@ class SeededTrainLoop(IterBasedTrainLoop):
             self._seed(_STEP)
             self.run_iter(batch)
             loss = runner.message_hub.get_scalar("train/loss").current()
-            if not math.isfinite(loss) and not self.guard:
+            diverged = adapts and runner.message_hub.get_info("diverged")
+            if (diverged or not math.isfinite(loss)) and not self.guard:
                 raise InputError(
                     f"The loss is not finite at step {self.iter}. "
                     "Lower `optim_wrapper.optimizer.lr`."

@@ -18,6 +18,12 @@ def mean_known(values: np.ndarray) -> float:
     return float(known.mean()) if known.size else float("nan")
 
 
+def by_keypoint(hits: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """(K,) the percentage of (N, K) `labelled` keypoints that are `hits`; NaN where none is."""
+    with np.errstate(invalid="ignore"):
+        return 100 * (hits & labelled).sum(axis=0) / labelled.sum(axis=0)
+
+
 @METRICS.register_module()
 class GroupPCK(BaseMetric):
     """The percentage of keypoints within `thr` of the crop's longer side from their label.
@@ -63,7 +69,7 @@ class GroupPCK(BaseMetric):
                 hits.append(error < self.thr * max(self.heatmap_size))
             labelled = truth["keypoints_visible"][0] > 0
             category = int(np.ravel(sample.get("category_id", 0))[0])
-            self.results.append((category, np.array(hits) & labelled, labelled))
+            self.results.append((category, np.array(hits), labelled))
 
     def compute_metrics(
         self, results: list[tuple[int, np.ndarray, np.ndarray]]
@@ -82,8 +88,7 @@ class GroupPCK(BaseMetric):
         for kind, prefix in enumerate(["", "cells/"][: hits.shape[1]]):
             averages = []
             for name, mine in species.items():
-                with np.errstate(invalid="ignore"):
-                    per_keypoint = 100 * hits[mine, kind].sum(0) / labelled[mine].sum(0)
+                per_keypoint = by_keypoint(hits[mine, kind], labelled[mine])
                 row = {group: mean_known(per_keypoint[each]) for group, each in columns.items()}
                 averages.append(row["Avg"])
                 label = f"{name or 'all'}{' (heatmap cells)' if prefix else ''}"

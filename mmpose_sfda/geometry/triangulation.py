@@ -10,6 +10,13 @@ from mmpose_sfda.geometry.cameras import Camera
 MIN_SCORE = 0.05  # a 2D keypoint under this was not found
 _TOLERANCE = 0.03
 _PAIRED_VIEWS = 8  # the surest views of a joint, whose pairs are tried as its first guess
+_PAIRS_AT_ONCE = 1 << 22
+
+
+def _widest_angle(rays: Tensor) -> Tensor:
+    found = rays.any(dim=-1)
+    both = found[..., None] & found[..., None, :]
+    return (rays @ rays.mT).where(both, 1).amin(dim=(-2, -1)).clamp(-1, 1).acos()
 
 
 class Sightings(NamedTuple):
@@ -25,9 +32,9 @@ class Sightings(NamedTuple):
         rays = cameras.rays(poses[..., :2].flatten(-3, -2)).view(poses.shape)
         found = (poses[..., 2] >= MIN_SCORE) & rays.isfinite().all(dim=-1)
         rays = rays.where(found[..., None], 0)
-        both = found[..., None] & found[..., None, :]
-        widest = (rays @ rays.mT).where(both, 1).amin(dim=(-2, -1))
-        return cls(rays, poses[..., 2].clamp(max=1).where(found, 0), widest.clamp(-1, 1).acos())
+        parts = rays.flatten(0, -3).split(_PAIRS_AT_ONCE // rays.shape[-2] ** 2 + 1)
+        sizes = torch.cat([_widest_angle(part) for part in parts]).view(rays.shape[:-2])
+        return cls(rays, poses[..., 2].clamp(max=1).where(found, 0), sizes)
 
     def view(self, camera: int) -> "Sightings":
         """One camera's part of (F, V, ...) sightings."""

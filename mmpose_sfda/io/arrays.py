@@ -10,6 +10,7 @@ import scipy.io
 
 from mmpose_sfda.compat.pickles import Unpickler
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import too_deep
 
 
 @contextlib.contextmanager
@@ -19,6 +20,8 @@ def parsing(path: Path, expected: str, cure: str = "Download it again.") -> Iter
         yield
     except InputError:
         raise
+    except RecursionError as error:
+        raise too_deep(path) from error
     except Exception as error:  # a damaged file can raise nearly anything
         raise InputError(
             f"Cannot use {path} ({type(error).__name__}: {error}). It should hold {expected}. "

@@ -25,8 +25,17 @@ def atomic(path: str | Path) -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete what a killed process left half written."""
+    for leftover in folder.glob(".*.partial*"):
+        leftover.unlink()
 
 
 @contextlib.contextmanager
@@ -39,8 +48,7 @@ def locked(folder: Path) -> Iterator[None]:
             f"Another process is running in {folder}. Wait for it, or stop it."
         ) from error
     with lock:
-        for leftover in folder.glob(".*.partial*"):  # of a process that was killed
-            leftover.unlink()
+        remove_leftovers(folder)
         yield
 
 
@@ -55,6 +63,11 @@ def write_json(path: str | Path, value: Any) -> None:
     write_text(path, json.dumps(value))
 
 
+def too_deep(path: Path) -> InputError:
+    """The error for a file that is nested past Python's recursion limit."""
+    return InputError(f"{path} is nested too deeply to be data. Check the path.")
+
+
 def read_json(path: str | Path) -> Any:
     """The value in a JSON file."""
     path = Path(path)
@@ -67,16 +80,7 @@ def read_json(path: str | Path) -> Any:
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}. Export it again.") from error
     except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply to be data. Check the path.") from error
-
-
-def check_version(found: Any, known: int, origin: str | Path) -> None:
-    """Stop if a stored file is in a later format than this release knows."""
-    if found > known:
-        raise InputError(
-            f"{origin} is in format version {found}, and this release reads up to {known}. "
-            "Upgrade mmpose-sfda."
-        )
+        raise too_deep(path) from error
 
 
 def as_text(cell: str) -> str:

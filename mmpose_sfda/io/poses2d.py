@@ -14,10 +14,11 @@ from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.coco import parse_results
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.footage import natural_order
+from mmpose_sfda.io.summaries import read_summary
 from mmpose_sfda.skeletons.humans import BODY25, OPENPOSE18
 from mmpose_sfda.skeletons.layout import Layout
 
-MAX_FRAMES = 10_000_000
+MAX_FRAMES, MAX_KEYPOINTS = 10_000_000, 1000
 _EXPECTED = "2D poses, as OpenPose, MMPose or `mmpose-sfda predict` writes them"
 _CURE = "Write it again, or name each camera's input with --camera NAME=PATH."
 
@@ -43,6 +44,8 @@ def frame_numbers(paths: Sequence[Path]) -> list[int]:
 
 def _stacked(people: Any) -> np.ndarray:
     poses = np.array(people, np.float32).reshape(len(people), -1 if len(people) else 0, 3)
+    if poses.shape[1] > MAX_KEYPOINTS:
+        raise ValueError(f"a pose has over {MAX_KEYPOINTS} keypoints")
     return np.where(np.isfinite(poses).all(axis=-1, keepdims=True), poses, 0)
 
 
@@ -105,7 +108,7 @@ def read_predicted(folder: Path) -> dict[Path, Poses2D]:
     """The poses of each video and image folder in the results of `predict`, by its path."""
     path = folder / "predictions.json"
     with parsing(folder / "summary.json", "the summary that `predict` or `adapt` wrote", _CURE):
-        summary = read_json(folder / "summary.json")
+        summary = read_summary(folder)
         layout, root = Layout.listed(summary["keypoints"], summary["links"]), Path(summary["root"])
         places: dict[str, tuple[str, int | None]] = {
             name: (name, None) for name in summary["videos"]

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmpose_sfda.errors import check_version
 from mmpose_sfda.io.arrays import parsing
-from mmpose_sfda.io.files import as_text, atomic, check_version, read_json
+from mmpose_sfda.io.files import as_text, atomic, read_json
 
 FORMAT_VERSION = 1
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmpose_sfda.errors import check_version
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
-from mmpose_sfda.io.files import check_version, read_json, write_json
+from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.sampling import whole_groups

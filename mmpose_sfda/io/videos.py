@@ -34,17 +34,21 @@ def _opened(path: str | Path) -> Iterator[cv2.VideoCapture]:
         video.release()
 
 
+def _count(path: Path) -> int:
+    """Of the frames, without decoding them. A header's count is often a guess."""
+    with _opened(path) as video:
+        video.set(cv2.CAP_PROP_FORMAT, -1)
+        return sum(1 for _ in iter(video.grab, False))
+
+
 def describe(path: Path) -> Video:
-    """The frames are counted, without decoding them: a header's count is often a guess."""
+    """What the video at `path` holds."""
     with _opened(path) as video:
         check_size(path, video.get(cv2.CAP_PROP_FRAME_WIDTH), video.get(cv2.CAP_PROP_FRAME_HEIGHT))
         fps, first = video.get(cv2.CAP_PROP_FPS), video.read()[1]
     if first is None:
         raise unreadable(path)
-    with _opened(path) as video:
-        video.set(cv2.CAP_PROP_FORMAT, -1)
-        frames = sum(1 for _ in iter(video.grab, False))
-    return Video(frames, fps, (first.shape[1], first.shape[0]))
+    return Video(_count(path), fps, (first.shape[1], first.shape[0]))
 
 
 def read_frames(path: Path, numbers: Iterable[int]) -> Iterator[np.ndarray]:
@@ -74,17 +78,24 @@ def read_frame(path: str | Path, number: int) -> np.ndarray:
 @contextlib.contextmanager
 def video_writer(path: Path, fps: float) -> Iterator[Callable[[np.ndarray], None]]:
     """Yields a function that takes frames of one size. They become an MP4 file, atomically."""
-    writer = cv2.VideoWriter()
+    writer, written = cv2.VideoWriter(), 0
+    failure = InputError(f"Cannot write the video {path}. Check the folder and the disk.")
 
     def write(frame: np.ndarray) -> None:
+        nonlocal written
         if not writer.isOpened():
             code = cv2.VideoWriter.fourcc(*"mp4v")
             if not writer.open(str(scratch.absolute()), code, round(fps, 2), frame.shape[1::-1]):
-                raise InputError(f"Cannot write the video {path}. Check the folder and the disk.")
+                raise failure
         writer.write(frame)
+        written += 1
 
     with atomic(path) as scratch:
         try:
             yield write
         finally:
             writer.release()
+        with contextlib.suppress(InputError):  # OpenCV says nothing of a full disk
+            written -= _count(scratch)
+        if written:
+            raise failure

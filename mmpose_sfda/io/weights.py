@@ -1,5 +1,6 @@
 """Weights in and out of checkpoint files."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -76,5 +77,6 @@ def is_finite(network: nn.Module) -> bool:
 
 def save_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:
     """Write a checkpoint atomically."""
+    torch.save(checkpoint, contents := io.BytesIO())  # torch's own writer hides a full disk
     with atomic(path) as scratch:
-        torch.save(checkpoint, scratch)
+        scratch.write_bytes(contents.getbuffer())

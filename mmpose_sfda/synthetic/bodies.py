@@ -97,7 +97,7 @@ HUMAN = Body.of(
     Bone("*_ankle", "*_knee", (0, 0, -430), 58, (0, 50)),
 )
 
-# Never drawn. It has a face and feet, as 2D models do, and bends as far as people at work.
+# It has no flesh, but a face and feet, as 2D models do, and bends as far as people at work.
 AGILE_HUMAN = Body.of(
     930,
     Bone("neck", "mid_hip", (0, 0, 530), 0, (-10, 35), (-15, 15)),

@@ -21,7 +21,7 @@ def _median(values: np.ndarray, axis: int | None = 0) -> np.ndarray:
 
 
 def _distances(poses: np.ndarray) -> np.ndarray:
-    some = evenly(poses, 500)
+    some = evenly(poses, min(500, 10**7 // poses.shape[1] ** 2))
     return np.linalg.norm(some[:, :, None] - some[:, None], axis=-1)
 
 

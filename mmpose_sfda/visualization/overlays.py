@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 _CAPTION_HEIGHT, _GAP = 26, 4
-_LIKELY = 0.2
+LIKELY = 0.2  # the score from which a keypoint is drawn
 
 
 def resized(image: np.ndarray, height: int) -> np.ndarray:
@@ -44,7 +44,7 @@ def overlay_all(
     small = resized(image, min(height, len(image)))
     for pose in poses:
         xy = (pose[:, :2] + 0.5) * (len(small) / len(image)) - 0.5
-        draw_pose(small, xy, metainfo, pose[:, 2] >= _LIKELY)
+        draw_pose(small, xy, metainfo, pose[:, 2] >= LIKELY)
     return small
 
 

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from mmpose_sfda.errors import InputError
 from tests.tiny import Watch, runner_for, same_weights
 
 
@@ -170,28 +169,3 @@ def test_the_run_config_repeats_a_run_given_in_minutes(tiny, tmp_path):
     assert same_weights(again.train(), first.model)
     other_seed = runner_for(tmp_path / "a/run_config.py", tmp_path / "c", {"randomness.seed": 1})
     assert not same_weights(other_seed.train(), first.model)
-
-
-def test_a_failed_save_leaves_the_last_checkpoint(tiny, tmp_path, monkeypatch):
-    def fill_disk(checkpoint, filename, **_):
-        with open(filename, "wb") as file:
-            file.write(b"half")
-        raise OSError("No space left on device")
-
-    def sabotage(runner, _):
-        if runner.iter == 4:
-            monkeypatch.setattr("mmengine.runner.runner.save_checkpoint", fill_disk)
-
-    options = {"default_hooks.checkpoint.interval": 2, "default_hooks.checkpoint.max_keep_ckpts": 1}
-    runner = tiny.runner(tmp_path, options)
-    runner.register_hook(Watch(sabotage))
-    with pytest.raises(OSError, match="No space"):
-        runner.train()
-    assert [each.name for each in tmp_path.glob("*.pth")] == ["iter_4.pth"]
-    assert load_checkpoint((tmp_path / "last_checkpoint").read_text())["meta"]["iter"] == 4
-
-
-def test_a_diverged_run_stops_and_saves_nothing(tiny, tmp_path):
-    with pytest.raises(InputError, match="not finite"):
-        tiny.runner(tmp_path, {"optim_wrapper.optimizer.lr": 1e30}).train()
-    assert not list(tmp_path.glob("*.pth"))

@@ -1,4 +1,4 @@
-"""Times a MAPS training step or VoxelPose's inference, beside a peer. Use an idle machine."""
+"""Times a MAPS training step or a frame of 3D inference, beside a peer. Use an idle machine."""
 
 import argparse
 import shlex
@@ -6,39 +6,32 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.hooks import Hook
+from mmengine.device import get_device
 from mmengine.runner import Runner
 from mmengine.structures import BaseDataElement
 
 from mmpose_sfda.datasets.multiview import ShelfDataset
 from mmpose_sfda.engine.allocator import reuse_freed_memory
 from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.geometry.voxels import Grid
 from mmpose_sfda.io.calibration import read_voxelpose_rig
 from mmpose_sfda.io.source_config import read_config
+from mmpose_sfda.models.voxelpose.ray_net import RayNet
 from mmpose_sfda.models.voxelpose.scene import Scene
-from mmpose_sfda.synthetic.bodies import HUMAN
+from mmpose_sfda.skeletons.humans import COCO17
+from mmpose_sfda.skeletons.names import mirror_order
+from mmpose_sfda.synthetic.bodies import AGILE_HUMAN
+from mmpose_sfda.synthetic.detections import Detector
 from mmpose_sfda.synthetic.scenes import crowd
 
+from clocks import StepClock, now
 from runs import ROOT
-
-
-class _Clock(Hook):
-    """Notes when each step ends, so that a step's time includes its data and every hook."""
-
-    priority = "LOWEST"
-
-    def __init__(self) -> None:
-        self.ends: list[float] = []
-
-    def after_train_iter(self, runner: Runner, **_: Any) -> None:
-        self.ends.append(time.perf_counter())
 
 
 def _runner(config: str, folder: str, options: dict[str, Any]) -> Runner:
@@ -51,7 +44,7 @@ def maps_step(args: argparse.Namespace, folder: str) -> list[float]:
     """The paper's setting on LSP, from random weights. No image is served from the cache."""
     options = {
         "data_root": str(args.data),
-        "model.precision": args.precision,
+        "model.precision": args.variant,
         "train_cfg.max_iters": args.repeats + 1,
         "train_dataloader.batch_size": args.batch_size,
         "train_dataloader.num_workers": 0,
@@ -64,37 +57,63 @@ def maps_step(args: argparse.Namespace, folder: str) -> list[float]:
     }
     runner = _runner("maps/surreal_lsp.py", folder, options)
     torch.save(runner.model.teacher.state_dict(), options["load_from"])
-    runner.register_hook(clock := _Clock())
+    runner.register_hook(clock := StepClock())
     runner.train()
-    return np.diff(clock.ends).tolist()
+    return [clock.median.total]
+
+
+def _shelf(data: Path) -> tuple[Rig, torch.Tensor]:
+    """Its cameras, and (1, 4, 17, 3) people."""
+    rig = read_voxelpose_rig(data / "shelf/calibration_shelf.json", ShelfDataset.IMAGE_SIZE)
+    poses = crowd(AGILE_HUMAN, 4, 1200, np.random.default_rng(0))
+    return rig, torch.tensor(poses[None, :, AGILE_HUMAN.indices(COCO17.keypoints)]).float()
+
+
+def rig_frame(args: argparse.Namespace, _: str) -> list[float]:
+    """The fast model, from five Shelf views' noisy detections of four people to their 3D joints."""
+    (rig, poses), mirror = _shelf(args.data), mirror_order(COCO17.keypoints)
+    frames = 1 if args.variant == "frame by frame" else 50
+    detector = Detector(error=(0.05, 0.05), mistaken=0, fewer_views=0)
+    detections = detector(
+        Camera.stack([rig.cameras] * frames), poses.expand(frames, -1, -1, -1), mirror
+    )
+    network, times = RayNet(mirror).to(get_device()).eval(), []
+    network.taught.fill_(True)
+    for _repeat in range(10 * args.repeats + 1):
+        start = now()
+        found = network.find(rig.cameras, detections)
+        times.append((now() - start) / frames)
+    if len(found.frames) < 3.9 * frames:
+        sys.exit(f"error: only {len(found.frames) / frames} people a frame were found.")
+    return times[1:]
 
 
 def voxelpose_frame(args: argparse.Namespace, folder: str) -> list[float]:
     """Five Shelf views of four people, from heatmaps to 3D joints, with random weights."""
     options = {
-        "model.precision": args.precision,
+        "model.precision": args.variant,
         "model.proposal_net.max_people": 4,
         "model.proposal_net.threshold": -np.inf,
     }
     model = _runner("voxelpose_da/shelf_detections.py", folder, options).model.eval()
     reuse_freed_memory()  # as the test loop does
-    rig = read_voxelpose_rig(args.data / "shelf/calibration_shelf.json", ShelfDataset.IMAGE_SIZE)
+    rig, poses = _shelf(args.data)
     room, size = Grid(**ShelfDataset.ROOM), ShelfDataset.INPUT_SIZE
     samples = [BaseDataElement(metainfo=dict(rig=rig, room=room, input_size=size))]
     device = model.data_preprocessor.device
     present = torch.ones(1, 5, dtype=torch.bool, device=device)
-    poses = torch.tensor(crowd(HUMAN, 4, 1200, np.random.default_rng(0))[None, :, :17]).float()
     scene = Scene(samples, present, (200, 152))
     heatmaps = scene.draw(scene.observe(poses.to(device)), model.sigma)
     times = []
     for _ in range(args.repeats + 1):
-        start = time.perf_counter()
+        start = now()
         model.find_people(Scene(samples, present, (200, 152)), heatmaps)
-        times.append(time.perf_counter() - start)
+        times.append(now() - start)
     return times[1:]
 
 
-WORK = dict(maps=maps_step, voxelpose=voxelpose_frame)
+WORK = dict(maps=maps_step, voxelpose=voxelpose_frame, rig=rig_frame)
+_VARIANTS = dict(rig=("frame by frame", "50 frames at once"))
 
 
 def _seconds(command: list[str]) -> float:
@@ -111,19 +130,19 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=3, help="after one to warm up")
     parser.add_argument("--batch-size", type=int, default=32, help="of the MAPS step")
-    parser.add_argument("--precision", choices=["auto", "fp32"], help="time only ours, at this")
+    parser.add_argument("--variant", help="time only ours: `auto` or `fp32`, or one of `rig`'s")
     args = parser.parse_args()
-    if args.precision:
+    if args.variant:
         with tempfile.TemporaryDirectory() as folder:
             print(statistics.median(WORK[args.work](args, folder)))
         return
     peers = {f"peer {n}": _seconds(shlex.split(each)) for n, each in enumerate(args.peer, 1)}
     ours = {
-        f"ours, {p}": _seconds([sys.executable, *sys.argv, "--precision", p])
-        for p in ("auto", "fp32")
+        f"ours, {p}": _seconds([sys.executable, *sys.argv, "--variant", p])
+        for p in _VARIANTS.get(args.work, ("auto", "fp32"))
     }
     rows = [
-        [name, f"{seconds:.2f}", *(f"{peer / seconds:.2f}x" for peer in peers.values())]
+        [name, f"{seconds:.3g}", *(f"{peer / seconds:.1f}x" for peer in peers.values())]
         for name, seconds in (peers | ours).items()
     ]
     print(markdown_table([args.work, "Seconds", *(f"Speed over {name}" for name in peers)], rows))

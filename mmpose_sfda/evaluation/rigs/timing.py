@@ -5,25 +5,23 @@ from collections.abc import Iterator, Mapping
 from mmpose_sfda.evaluation.rigs.diagnosis import Fault
 from mmpose_sfda.io.takes import Pictures, Take
 
+_COUNTS = "The frame counts disagree: {}. If the cameras did not start together, give --offset."
+_STARTS = (
+    "The files' numbers start apart: {}. Equal numbers count as one moment, unless you give "
+    "--offset."
+)
+
 
 def count_faults(take: Take) -> Iterator[Fault]:
     """Cameras that have other frames than the rest."""
-    counts = {name: len(source.numbers) for name, source in zip(take.names, take.sources)}
-    if len(set(counts.values())) > 1 and len(set(take.offsets)) == 1:
-        listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
-        message = (
-            f"The frame counts disagree: {listed}. If the cameras did not start together, give "
-            "--offset."
-        )
-        yield Fault("frames", take.names, message)
-    starts = {name: source.numbers.start for name, source in zip(take.names, take.sources)}
-    if len(set(starts.values())) > 1 and len(set(take.offsets)) == 1:
-        listed = ", ".join(f"{name} at {start}" for name, start in starts.items())
-        message = (
-            f"The files' numbers start apart: {listed}. Equal numbers count as one moment, unless "
-            "you give --offset."
-        )
-        yield Fault("frames", take.names, message)
+    numbers = [source.numbers for source in take.sources]
+    for values, verb, message in [
+        ([len(each) for each in numbers], "has", _COUNTS),
+        ([each.start for each in numbers], "at", _STARTS),
+    ]:
+        if len(set(values)) > 1 and len(set(take.offsets)) == 1:
+            listed = ", ".join(f"{name} {verb} {value}" for name, value in zip(take.names, values))
+            yield Fault("frames", take.names, message.format(listed))
     for name, source in zip(take.names, take.sources):
         if source.missing:
             yield Fault(

@@ -28,6 +28,7 @@ class ConsensusLoss:
             unusual angle. The sure labels of upright ones then teach those angles too.
         rig: The file of a `RigClips`. If given, the cameras' labels are triangulated, and each
             crop learns the reprojection.
+        rig_floor: The `floor` of a reprojection. It is higher, since two wrong views can agree.
     """
 
     weight: float = 1.0
@@ -35,13 +36,14 @@ class ConsensusLoss:
     floor: float = 0.25
     turning: bool = True
     rig: str | None = None
+    rig_floor: float = 0.55
 
     def __post_init__(self) -> None:
         self.vote = Voting(**self.voting)
 
-    def taught(self, scores: Tensor) -> Tensor:
+    def taught(self, scores: Tensor, floor: float | None = None) -> Tensor:
         """Which of the (N, K) labels of all the crops count."""
-        return scores > self.floor * scores.median(dim=0).values.max()
+        return scores > (self.floor if floor is None else floor) * scores.median(dim=0).values.max()
 
     def __call__(self, step: "Step") -> Tensor:
         crops, labels = step.target["view"], step.target["keypoints"]
