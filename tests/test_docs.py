@@ -1,10 +1,12 @@
 import re
+import shlex
 
 import pytest
 from mmengine import Config
 from mmengine.registry import FUNCTIONS
 from mmpose import registry
 
+from mmpose_sfda_cli.arguments import parser
 from tests.tiny import ROOT, SMALL, runner_for
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,6 +18,28 @@ def test_the_files_that_a_page_names_exist(page):
     named = [ROOT / path for path in re.findall(r"\b(?:configs|tools)/[\w/]+\.py", text)]
     linked = [page.parent / path for path in re.findall(r"\]\((?!http)([^)#]+)", text)]
     assert [path for path in named + linked if not path.exists()] == []
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_every_command_parses():
+    text = "".join(block for page in PAGES for block in blocks(page, "bash")).replace("\\\n", "")
+    commands = re.findall("^mmpose-sfda (.*)", text, re.MULTILINE)
+    functions = {
+        parser().parse_args(shlex.split(each, comments=True)).function for each in commands
+    }
+    assert functions >= {"adapt", "predict", "export", "rig_check", "rig_train", "rig_predict"}
+
+
+def test_the_metric_example_reports_its_groups(tiny, tmp_path):
+    [example] = blocks(ROOT / "docs/reproduce-maps.md", "python")
+    (tmp_path / "a.py").write_text(
+        f"_base_ = [{str(tiny.root / 'run/run_config.py')!r}]\n{example}"
+    )
+    metrics = runner_for(tmp_path / "a.py", tmp_path, dict(load_from=str(tiny.checkpoint))).test()
+    assert metrics["Knee"] == metrics["PCK"] > 0
 
 
 def test_the_reference_names_registered_components():
@@ -37,9 +61,7 @@ def test_the_recipe_example_adapts_and_reports(tiny, tmp_path, monkeypatch):
     source = Config.fromfile(tiny.root / "run/run_config.py")
     source.model = source.model.estimator
     source.dump("my_config.py")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)[
-        1
-    ]
+    [example] = blocks(ROOT / "docs/recipes.md", "python")
     (tmp_path / "example.py").write_text(example.replace("minutes=10", "max_iters=2"))
     options = {key: value for key, value in SMALL.items() if not key.startswith("model.")}
     runner = runner_for(tmp_path / "example.py", "run", options)

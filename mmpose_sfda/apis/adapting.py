@@ -15,7 +15,7 @@ from mmpose_sfda.apis.predicting import (
     run_model,
     write_predictions,
 )
-from mmpose_sfda.apis.rig_loading import RigOptions
+from mmpose_sfda.apis.rig_cameras import CameraOptions
 from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
 from mmpose_sfda.apis.training import Training
 from mmpose_sfda.compat.devices import on_device
@@ -23,12 +23,10 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.footage import find_footage
 from mmpose_sfda.io.instances import Instances
-from mmpose_sfda.io.summaries import write_summary
+from mmpose_sfda.io.results import write_summary
 from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.report import report
-
-_RIG_OPTIONS = ("units", "up", "image_size", "offsets", "cameras")
 
 
 def _check_apart(labelled: Instances, val: Instances) -> None:
@@ -81,15 +79,14 @@ def adapt(
         calibration: That of the rig whose cameras took the `inputs`. The labels are then the
             reprojections of 3D poses.
         csv, video, device: As for `predict`.
-        options: The fields of `BoxOptions` and, with a `calibration`, `RigOptions`' `units`,
-            `up`, `image_size`, `offsets` and `cameras`.
+        options: The fields of `BoxOptions` and, with a `calibration`, of `CameraOptions`.
 
     Returns:
         The contents of `summary.json`.
     """
-    rig = {name: value for name in _RIG_OPTIONS if (value := options.pop(name, None))}
+    rig = CameraOptions(**CameraOptions.taken_from(options))
     training, boxes = Training(recipe, minutes, iters, seed), BoxOptions(**options)
-    if rig and not calibration:
+    if rig != CameraOptions() and not calibration:
         raise InputError("--units, --up, --image-size, --offset and --camera need --calibration.")
     if calibration and recipe != "default":
         raise InputError(f"--calibration works with the default recipe. Remove --recipe {recipe}.")
@@ -111,14 +108,9 @@ def adapt(
         }
         clips = None
         if calibration:
-            clips = RigOptions(**rig).clips(calibration, as_list(inputs), footage)
+            clips = rig.clips(calibration, as_list(inputs), footage)
             record["the rig"] = fingerprint(
-                calibration,
-                rig.get("units"),
-                rig.get("up"),
-                clips.rig.cameras.size.tolist(),
-                clips.views.tolist(),
-                clips.starts.tolist(),
+                [each.tolist() for each in (*clips.rig.cameras, *clips[1:])]
             )
         if finished := run_folder.finished(record):
             return finished

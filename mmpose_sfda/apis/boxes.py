@@ -24,7 +24,7 @@ from mmpose_sfda.io.instances import (
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.models.detector import Detector
 
-_KEPT_SCORE = 0.05  # what the cache holds, so that another --min-score needs no second run
+_KEPT_SCORE = 0.05  # what the cache holds, so that a higher --min-score needs no second run
 _IMAGES_AT_ONCE = 1000  # in one file of the cache
 
 
@@ -72,7 +72,8 @@ def _detected(
     detector = Detector(config, checkpoint)
     names = chosen_categories(detector.classes, options.categories, human, config)
     classes = [index for index, name in enumerate(detector.classes) if name in names]
-    model = fingerprint(read_config(config).to_dict(), checkpoint)
+    floor = min(_KEPT_SCORE, options.min_score)
+    model = fingerprint(read_config(config).to_dict(), checkpoint, floor)
     stills = [index for index in indices if not footage.clips[index].video]
     groups = [[index] for index in indices if footage.clips[index].video]
     groups += [stills[n : n + _IMAGES_AT_ONCE] for n in range(0, len(stills), _IMAGES_AT_ONCE)]
@@ -84,7 +85,7 @@ def _detected(
         places = {index: place for place, index in enumerate(group)}
         for index, frame, image in footage.read(wanted):
             boxes = detector(image)
-            boxes = boxes[(boxes[:, 4] >= _KEPT_SCORE) & (boxes[:, 2:4] > boxes[:, :2]).all(axis=1)]
+            boxes = boxes[(boxes[:, 4] >= floor) & (boxes[:, 2:4] > boxes[:, :2]).all(axis=1)]
             found.append(np.c_[np.tile([places[index], frame], (len(boxes), 1)), boxes])
             bar.update()
         failed = [

@@ -10,12 +10,12 @@ from mmengine.registry import DefaultScope
 from mmpose.registry import DATASETS
 from torch.utils.data import default_collate
 
-from mmpose_sfda.apis.running import new_folder, unused_folder
 from mmpose_sfda.datasets import CropDataset, DomainPairDataset
 from mmpose_sfda.datasets.multiview import MultiViewDataset
 from mmpose_sfda.engine.run_config import resolve
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.images import read_image, write_image
+from mmpose_sfda.io.results import new_folder, unused_folder
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.models.augment import RandomView, random_crop
 from mmpose_sfda.visualization.overlays import outline, overlay, sheet, stack

@@ -8,9 +8,9 @@ import torch
 from mmengine.runner import Runner
 
 from mmpose_sfda.apis.exports import export
-from mmpose_sfda.apis.running import new_folder, quiet_runner, shipped_config, unused_folder
+from mmpose_sfda.apis.running import quiet_runner, shipped_config
 from mmpose_sfda.io.images import read_image, write_image
-from mmpose_sfda.io.summaries import write_summary
+from mmpose_sfda.io.results import new_folder, unused_folder, write_summary
 from mmpose_sfda.skeletons.animals import ANIMAL18
 from mmpose_sfda.synthetic.bodies import QUADRUPED
 from mmpose_sfda.synthetic.coco import write_coco

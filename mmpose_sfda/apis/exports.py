@@ -9,10 +9,10 @@ from mmengine.registry import DefaultScope
 from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.registry import MODELS
 
-from mmpose_sfda.apis.running import new_folder
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.run_config import resolve, write_config
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.results import new_folder
 from mmpose_sfda.io.source_config import custom_imports, dataset_metainfo, innermost, read_config
 from mmpose_sfda.io.weights import (
     estimator_weights,

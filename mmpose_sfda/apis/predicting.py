@@ -10,14 +10,13 @@ import torch
 from tqdm import tqdm
 
 from mmpose_sfda.apis.boxes import BoxOptions, find_instances
-from mmpose_sfda.apis.running import check_unused, mark_results
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.engine.allocator import reuse_freed_memory
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.footage import Footage, find_footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.predictions import Predictions, write_deeplabcut, write_results
-from mmpose_sfda.io.summaries import write_summary
+from mmpose_sfda.io.results import check_unused, mark_results, write_summary
 from mmpose_sfda.io.videos import read_frames, video_writer
 from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human

@@ -11,14 +11,13 @@ from tqdm import tqdm
 
 from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
 from mmpose_sfda.apis.rig_loading import Recording, RigOptions
-from mmpose_sfda.apis.running import check_unused, mark_results
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.geometry.bodies import find_bodies
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.tracking import Tracker
 from mmpose_sfda.io.poses3d import Frame3D, Writer, json_writer, trc_writer
+from mmpose_sfda.io.results import check_unused, mark_results, write_summary
 from mmpose_sfda.io.source_config import read_source_config
-from mmpose_sfda.io.summaries import write_summary
 from mmpose_sfda.io.takes import Take
 from mmpose_sfda.io.videos import video_writer
 from mmpose_sfda.models.voxelpose.trained import RigModel

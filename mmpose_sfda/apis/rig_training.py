@@ -17,8 +17,8 @@ from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
 from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.poses3d import json_writer, read_poses
+from mmpose_sfda.io.results import write_summary
 from mmpose_sfda.io.sampling import evenly
-from mmpose_sfda.io.summaries import write_summary
 from mmpose_sfda.synthetic.variety import confident
 
 _MINUTES, _FRAMES = 5, 3000

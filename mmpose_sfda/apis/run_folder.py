@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mmpose_sfda.apis.running import check_unused, mark_results
 from mmpose_sfda.errors import InputError, check_version
 from mmpose_sfda.io.files import locked, read_json, write_json
 from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.index_cache import digest, stamp
-from mmpose_sfda.io.summaries import read_summary
+from mmpose_sfda.io.results import check_unused, mark_results, read_summary
 
 FORMAT_VERSION = 1
 

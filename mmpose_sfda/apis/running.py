@@ -1,10 +1,8 @@
-"""What the commands share: the shipped configs, an output folder, and a quiet Runner."""
+"""How the commands train: a shipped config, for some length, in a quiet Runner."""
 
 import contextlib
-import itertools
 import logging
 import math
-import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +14,6 @@ from tqdm import tqdm
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.footage import RESULTS_MARK
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.io.weights import is_final, last_checkpoint
 
@@ -26,39 +23,6 @@ def shipped_config(name: str) -> Path:
     package = Path(__file__).resolve().parents[1]
     installed = package / "configs"
     return (installed if installed.is_dir() else package.parent / "configs") / name
-
-
-def unused_folder(name: str) -> Path:
-    """`work_dirs/<name>`, numbered if that exists."""
-    folders = (Path("work_dirs", f"{name}_{n}" if n > 1 else name) for n in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
-
-
-def check_unused(path: str | Path) -> Path:
-    """Stop unless `path` is an empty folder, or one that can be made."""
-    path = Path(path).expanduser()
-    nearest = next(each for each in (path.absolute(), *path.absolute().parents) if each.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(
-            f"Cannot make {path}: {nearest} is no writable folder. Choose another --out."
-        )
-    if path.exists() and any(path.iterdir()):
-        raise InputError(f"{path} is not empty. Choose another --out, or remove it.")
-    return path
-
-
-def new_folder(path: str | Path) -> Path:
-    """Make the output folder `path`, which must hold nothing yet."""
-    path = check_unused(path)
-    path.mkdir(parents=True, exist_ok=True)
-    return path
-
-
-def mark_results(folder: Path) -> Path:
-    """Make `folder`, and mark it so that its pictures and videos are never taken for footage."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / RESULTS_MARK).touch()
-    return folder
 
 
 class _ProgressHook(Hook):

@@ -14,7 +14,7 @@ from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.coco import parse_results
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.footage import natural_order
-from mmpose_sfda.io.summaries import read_summary
+from mmpose_sfda.io.results import read_summary
 from mmpose_sfda.skeletons.humans import BODY25, OPENPOSE18
 from mmpose_sfda.skeletons.layout import Layout
 

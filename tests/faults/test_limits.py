@@ -15,8 +15,8 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.poses3d import read_poses
+from mmpose_sfda.io.results import read_summary
 from mmpose_sfda.io.rig_clips import RigClips
-from mmpose_sfda.io.summaries import read_summary
 from mmpose_sfda.skeletons.animals import ANIMAL18
 from tests.rigs import stage, write_openpose
 from tests.tiny import python

@@ -85,18 +85,17 @@ def rendered(args: argparse.Namespace) -> str:
     return markdown_table(["Model", "PCK@0.05"], [[k, mean_and_spread(v)] for k, v in pck.items()])
 
 
-def held_out_figures(calibration: Path, predicted: Path, witness: Path, view: int) -> list[float]:
-    """Of the 3D poses from all cameras but `view`, against the poses of `witness` in that one.
+def held_out_figures(calibration: Path, predicted: Path, view: int) -> list[float]:
+    """Of the 3D poses from all cameras but `view`, against the 2D poses in that one.
 
-    They are the median miss in pixels, the share of all joints within 20 of them, the median
-    spread of a limb's length as a percentage, and the joints found in a frame.
+    They are the median miss in pixels, the joints a frame that miss by under 20, the mean
+    deviation of a limb's length from its median as a percentage, and all the joints a frame.
     """
     recording, take = RigOptions().load_poses(calibration, predicted, predicted)
-    other = RigOptions().load_poses(calibration, witness, witness)[1]
     rig, frames = recording.rig, range(len(take))
     rest = [each for each in range(len(rig)) if each != view]
     bodies = find_bodies(rig.cameras.take(rest), take.poses(frames)[:, rest])
-    seen = other.poses(frames)[bodies.frames, view]
+    seen = take.poses(frames)[bodies.frames, view]
     misses = (rig.project(bodies.joints)[0][:, view, None] - seen[..., :2]).norm(dim=-1)
     misses = misses.where(seen[..., 2] > 0, torch.nan)
     nearest = misses.nanmedian(dim=-1).values.nan_to_num(torch.inf).argmin(dim=1)
@@ -142,7 +141,7 @@ def real(args: argparse.Namespace) -> str:
     for (name, seed), model in runs.items():
         if not (out := args.out / f"poses_{name}_{seed}").exists():
             predict(*model, videos, out, **boxes)
-        figures[name].append(held_out_figures(calibration, out, out, len(videos) - 1))
+        figures[name].append(held_out_figures(calibration, out, len(videos) - 1))
     heads = ["Miss (px)", "Joints within 20 px", "Limb spread (%)", "Joints"]
     rows = [[name, *map(mean_and_spread, zip(*values))] for name, values in figures.items()]
     return markdown_table(["Model", *heads], rows)

@@ -35,7 +35,7 @@ class RigModel:
         init_default_scope("mmpose")
         self.model = MODELS.build(read_config(self.folder / "run_config.py").model)
         self.model.load_state_dict(checkpoint["state_dict"])
-        self.model.to(get_device()).eval()
+        self.model.to(torch.empty(0, device=get_device()).device).eval()  # with its number
 
     def order(self, names: tuple[str, ...]) -> list[int]:
         """Where the model's keypoints stand among `names`, which must be the same skeleton."""
