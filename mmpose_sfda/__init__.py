@@ -1,9 +1,18 @@
 """Adapt MMPose models without labels. Importing the package registers its components."""
 
-from mmpose_sfda import compat
+import gc
 
-compat.apply()
+# Importing torch and MMPose makes a million objects and no garbage, which Python would search for.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    from mmpose_sfda import compat
 
-from mmpose_sfda import datasets, engine, evaluation, models, visualization  # noqa: E402
+    compat.apply()
+
+    from mmpose_sfda import datasets, engine, evaluation, models, visualization
+finally:
+    if _collecting:
+        gc.enable()
 
 __all__ = ["datasets", "engine", "evaluation", "models", "visualization"]

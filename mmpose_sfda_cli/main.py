@@ -1,5 +1,6 @@
 """The entry point. Each command is the function of its name in `mmpose_sfda.apis`."""
 
+import gc
 import os
 import sys
 import warnings
@@ -20,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         from mmpose_sfda import apis
         from mmpose_sfda.apis.scripts import errors_in_one_line
 
+        gc.freeze()  # so that neither a step nor the exit searches the imported modules
         with errors_in_one_line():
             result = getattr(apis, command)(**options)
     except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import runpy
 import sys
 from collections.abc import Iterator
@@ -29,5 +30,6 @@ def errors_in_one_line() -> Iterator[None]:
 def run_mmpose_script(name: str) -> None:
     """Run `tools/<name>.py` of the installed MMPose, so that its flags are ours."""
     script = MMPOSE_FILES / "tools" / f"{name}.py"
+    gc.freeze()  # so that neither a step nor the exit searches the imported modules
     with errors_in_one_line():
         runpy.run_path(str(script), run_name="__main__")

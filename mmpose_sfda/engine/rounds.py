@@ -106,10 +106,11 @@ class SelfPacedRounds(Rounds):
 
     def select(self, number: int) -> Selection:
         """Eq. 11."""
+        teacher = folded(self.model.teacher)
 
         def score(crops: View) -> list[Tensor]:
-            found = self.model.label(crops, RandomView())
-            return [_packed(found), self.model.difficulty(crops, found)]
+            found = self.model.look(teacher, crops, RandomView())
+            return [_packed(found), self.model.difficulty(crops, found, teacher)]
 
         labels, difficulty = self._each(score, (self.dataset.metainfo["num_keypoints"], 4), ())
         pool = torch.from_numpy(self.sampler.pool)

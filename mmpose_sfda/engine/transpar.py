@@ -130,11 +130,11 @@ class TransParOptimWrapper(OptimWrapper):
                 return
         else:
             self.optimizer.step(**options)
-        for weight, transferable, decayed in held:  # Eq. 6 and 7
-            torch.where(transferable, weight, decayed, out=weight)
+        for weights, decayed, masks in held:  # Eq. 6 and 7
+            torch._foreach_lerp_(weights, decayed, masks)
 
-    def _held_back(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Each eligible weight, its mask, and what it becomes outside the mask."""
+    def _held_back(self) -> Iterator[tuple[list[Tensor], ...]]:
+        """A module's eligible weights, what decay makes of them, and 1 where only that counts."""
         if self._modules is None:
             raise RuntimeError("Compute the loss under `optim_context(model)`, or call `bind`.")
         domain, self._domain_gradients = self._domain_gradients, {}
@@ -150,10 +150,11 @@ class TransParOptimWrapper(OptimWrapper):
             pairs = ((w, domain.get(w) if self.score == "domain" else w.grad) for w in module)
             gradients = {weight: each for weight, each in pairs if each is not None}
             if gradients:
-                scores = transferability(list(gradients), list(gradients.values()))
+                weights = list(gradients)
+                scores = transferability(weights, list(gradients.values()))
                 least = cutoff(scores, self.ratio)
-                for weight, score in zip(gradients, scores):
-                    yield weight, score > least, torch.mul(weight, decay[weight], out=score)
+                decayed = torch._foreach_mul(weights, [decay[weight] for weight in weights])
+                yield weights, list(decayed), [score.le_(least) for score in scores]
 
     def state_dict(self) -> dict[str, Any]:
         scaler = dict(loss_scaler=self._scaler.state_dict()) if self._scaler else {}

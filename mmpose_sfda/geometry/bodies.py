@@ -70,14 +70,18 @@ def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
     """
     seen, origins = Sightings.of(cameras, poses), cameras.position
 
-    def solved(frames: Tensor, members: Tensor) -> tuple[Tensor, ...]:
-        joints, scores = triangulate(origins, Sightings(*(_own(f, frames, members) for f in seen)))
-        whole = (scores > 0).float().mean(dim=1) >= FEWEST_JOINTS
-        return frames[whole], members[whole], joints[whole], scores[whole]
+    def solved(frames: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+        return triangulate(origins, Sightings(*(_own(f, frames, members) for f in seen)))
 
-    first = solved(*associate(origins, seen))
-    frames, members, joints, _ = (each[_originals(*first)] for each in first)
-    frames, members, joints, scores = solved(
-        frames, _completed(origins, seen, frames, members, joints)
-    )
+    def whole(*parts: Tensor) -> list[Tensor]:
+        return [part[(parts[-1] > 0).float().mean(dim=1) >= FEWEST_JOINTS] for part in parts]
+
+    frames, members = associate(origins, seen)
+    first = whole(frames, members, *solved(frames, members))
+    originals = _originals(*first)
+    frames, members, joints, scores = (each[originals] for each in first)
+    completed = _completed(origins, seen, frames, members, joints)
+    grown = (completed != members).any(dim=1)
+    joints[grown], scores[grown] = solved(frames[grown], completed[grown])
+    frames, members, joints, scores = whole(frames, completed, joints, scores)
     return Bodies(frames, joints, scores, _own(poses, frames, members), members)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
 def render(xy: Tensor, size: tuple[int, int], sigma: float | Tensor) -> Tensor:
@@ -23,13 +24,9 @@ def blur(images: Tensor, sigma: float | Tensor, radius: int) -> Tensor:
 
     `sigma` is a number, or a tensor that broadcasts to (..., 1, 1).
     """
-
-    def band(length: int) -> Tensor:
-        cells = torch.arange(length, device=images.device)
-        distance = cells - cells[:, None]
-        taps = torch.arange(-radius, radius + 1, device=images.device)
-        total = (-0.5 * (taps / sigma) ** 2).exp().sum(-1, keepdim=True)
-        weights = (-0.5 * (distance / sigma) ** 2).exp() / total
-        return torch.where(distance.abs() <= radius, weights, 0)
-
-    return band(images.shape[-2]) @ images @ band(images.shape[-1])
+    taps = torch.arange(-radius, radius + 1, device=images.device)
+    weights = (-0.5 * (taps / sigma) ** 2).clamp(min=-60).exp()
+    weights = (weights / weights.sum(-1, keepdim=True)).expand(*images.shape[:-2], 1, len(taps))
+    rows, planes = weights.reshape(-1, 1, 1, len(taps)), images.flatten(0, -3)[None]
+    planes = F.conv2d(planes, rows, padding=(0, radius), groups=len(rows))
+    return F.conv2d(planes, rows.mT, padding=(radius, 0), groups=len(rows)).view(images.shape)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-_STEPS = 12
+_STEPS, _CLOSE = 12, 1e-6
 
 
 def _pinhole(x: Tensor, y: Tensor, terms: Tensor) -> tuple[Tensor, Tensor]:
@@ -39,10 +39,12 @@ def distort(x: Tensor, y: Tensor, terms: Tensor, fisheye: Tensor) -> tuple[Tenso
 def undistort(u: Tensor, v: Tensor, terms: Tensor, fisheye: Tensor) -> tuple[Tensor, Tensor]:
     """The inverse of `distort`; NaN where the lens model puts no point."""
     x, y = u, v
-    for _ in range(_STEPS if terms.any() else 0):
+    for _ in range(_STEPS):
         # Newton's step along the radius; across it, the lens changes little.
-        (a, b), (c, d) = _pinhole(x, y, terms), _pinhole(1.01 * x, 1.01 * y, terms)
-        radius = _radius(x, y)
+        a, b = _pinhole(x, y, terms)
+        if not (_radius(a - u, b - v) > _CLOSE).any():
+            break
+        (c, d), radius = _pinhole(1.01 * x, 1.01 * y, terms), _radius(x, y)
         slope = ((_radius(c, d) - _radius(a, b)) / (0.01 * radius)).clamp(min=0.1)
         gain = (_radius(a, b) / radius).clamp(min=0.1)
         along = ((u - a) * x + (v - b) * y) / radius**2 * (1 / slope - 1 / gain)

@@ -34,7 +34,7 @@ def read_config(name: str | Path) -> Config:
             "mmpose::<its path under configs/>."
         )
     try:
-        return Config.fromfile(str(path))
+        return Config.fromfile(str(path), format_python_code=False)  # yapf takes seconds
     except (OSError, SyntaxError, ImportError, UnicodeError) as error:
         raise InputError(
             f"Cannot read the config {path} ({type(error).__name__}: {error}). It needs its "

@@ -172,8 +172,8 @@ class TeacherStudent(EstimatorWrapper):
         return self.look(self.teacher, crops, draw)
 
     @torch.no_grad()
-    def difficulty(self, crops: View, labels: Keypoints) -> Tensor:
-        """Eq. 7: (B,) the teacher's loss on a random view, over the labels that the view shows."""
+    def difficulty(self, crops: View, labels: Keypoints, teacher: Any = None) -> Tensor:
+        """Eq. 7: (B,) the teacher's (or its copy's) loss on the labels that a random view shows."""
         view, labels = self.augment(crops, labels)
-        loss = regression_loss(self.adapter, self.run(self.teacher, view.images), labels)
+        loss = regression_loss(self.adapter, self.run(teacher or self.teacher, view.images), labels)
         return (loss.sum(dim=1) / labels.valid.sum(dim=1)).nan_to_num(torch.inf)

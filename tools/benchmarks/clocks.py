@@ -11,10 +11,9 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mmpose_sfda.models.voxelpose.networks import CuboidProposalNet, PoseRegressionNet
-from mmpose_sfda.models.voxelpose.ray_net import RayNet
 
 # These only hand work on: the layers inside them count, and what they do round those does not.
-_WRAPPERS = (BaseModel, BaseDataPreprocessor, CuboidProposalNet, PoseRegressionNet, RayNet)
+_WRAPPERS = (BaseModel, BaseDataPreprocessor, CuboidProposalNet, PoseRegressionNet)
 
 
 def now() -> float:

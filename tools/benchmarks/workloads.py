@@ -38,7 +38,7 @@ class Bench:
     def __post_init__(self) -> None:
         self.inputs, self.networks = self.root / str(self.scale), Spent().watch_networks()
 
-    def runner(self, config: str, options: dict[str, Any]) -> Runner:
+    def runner(self, config: str | Path, options: dict[str, Any]) -> Runner:
         """As `tools/train.py` builds it. No checkpoint is written."""
         settings = read_config(ROOT / "configs" / config)
         settings.merge_from_dict(
@@ -53,6 +53,7 @@ class Bench:
         loader["dataset"] |= dict(
             data_root=str(self.inputs), metainfo=source.metainfo, pipeline=source.pipeline
         )
+        source.estimator["backbone"].pop("init_cfg")  # it would be downloaded
         weights = "load_from" if recipe == "source" else "model.source_checkpoint"
         options = {
             "model.estimator": source.estimator,
@@ -200,6 +201,13 @@ def _rig(function: Callable[..., Any], model: bool, bench: Bench) -> Result:
     return words, bench.networks.of(lambda: function(*given, bench.out / "result", **options))
 
 
+def _rig_step(bench: Bench) -> Result:
+    apis.rig_train(bench.inputs / "rig.toml", bench.inputs / "openpose", bench.out / "a", iters=1)
+    batch = 4 * bench.scale
+    options = {"train_cfg.max_iters": 20, "train_dataloader.batch_size": batch}
+    return f"batch {batch}", bench.step(bench.runner(bench.out / "a/run_config.py", options))
+
+
 _CLI = ["-c", "from mmpose_sfda_cli.main import main; main()"]
 _INDEXED = (
     "SynAnimal14 NativeAnimalPose TigDog SURREAL LSP NativeRHD H3D Panoptic Campus Shelf CocoBox"
@@ -208,6 +216,7 @@ ONE_SIZE: dict[str, Callable[[Bench], Result]] = {
     "`--help`": partial(_fresh, [*_CLI, "--help"]),
     "import, torch alone": partial(_fresh, ["-c", "import torch"]),
     "import": partial(_fresh, ["-c", "import mmpose_sfda.apis"]),
+    "start-up of `tools/train.py`": partial(_fresh, ["tools/train.py", "--help"]),
     "config loading": _config,
 }
 WORKLOADS: dict[str, Callable[[Bench], Result]] = {
@@ -225,6 +234,7 @@ WORKLOADS: dict[str, Callable[[Bench], Result]] = {
     "`adapt`, video": partial(_footage, apis.adapt, "clip.mp4"),
     "the report": _report,
     "`rig check`": partial(_rig, apis.rig_check, False),
+    "`rig train`'s step": _rig_step,
     "`rig train`": partial(_rig, apis.rig_train, False),
     "`rig predict`": partial(_rig, apis.rig_predict, False),
     "`rig predict --model`": partial(_rig, apis.rig_predict, True),
