@@ -108,7 +108,7 @@ class CameraOptions:
             f"with {calibration.up} up"
         )
         for name in everyone if inputs.poses or inputs.pictures else ():
-            poses = None if self.pose2d else inputs.poses.get(name)
+            poses = inputs.poses.get(name)
             paths = dict.fromkeys(
                 str(p) for p in (poses and poses.origin, inputs.pictures.get(name)) if p
             )

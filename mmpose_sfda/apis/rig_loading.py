@@ -80,7 +80,7 @@ class RigOptions(CameraOptions):
             inputs = find_inputs(
                 everyone, root, dict(self.cameras or {}), Path(path), not self.pose2d
             )
-            found = inputs.pictures if self.pose2d or not inputs.poses else inputs.poses
+            found = inputs.poses or inputs.pictures
             names = self._paired(everyone, found, source or "--camera")
         pictures = {
             name: Pictures(inputs.pictures[name]) for name in names if name in inputs.pictures

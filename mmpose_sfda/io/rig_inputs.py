@@ -1,7 +1,7 @@
 """Finds each camera's footage and 2D poses in a user's folder."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mmpose_sfda.errors import InputError
@@ -104,4 +104,4 @@ def find_inputs(
                 _add_poses(inputs, camera, path)
             else:
                 inputs.pictures[camera] = path
-    return inputs
+    return inputs if with_poses else replace(inputs, poses={})

@@ -106,7 +106,7 @@ def test_the_real_files(real_data):
     ("name", "text", "cause"),
     [
         ("a.toml", "[a]\nmatrix = 1", "rotation"),
-        ("a.toml", "a = " + "[" * 10**5, "Recursion"),
+        ("a.toml", "a = " + "[" * 10**5, "nested too deeply"),
         ("a.toml", "#" * (5 << 20), "over 4 MiB"),
         ("a.yml", "a: &a [1]\nb: [*a, *a]", "aliases"),
         ("a.yml", "a: !!python/object/apply:os.abort []", "Cannot use"),

@@ -120,22 +120,14 @@ def real(args: argparse.Namespace) -> str:
     """Adapts on all cameras but the last, which only ever judges."""
     videos = sorted((args.data / "videos").iterdir())
     calibration, boxes = args.data / "calibration.toml", dict(detector=args.detector, min_score=0.8)
-    runs = {("source", 0): args.model}
+    source: tuple[Path, Path] = tuple(args.model)
+    runs = {("source", 0): source}
     for seed, name in itertools.product(args.seeds, ("single", "rig")):
-        out, options = (
-            args.out / f"{name}_{seed}",
-            dict(calibration=calibration) if name == "rig" else {},
+        out = args.out / f"{name}_{seed}"
+        options = dict(
+            boxes, minutes=args.minutes, calibration=calibration if name == "rig" else None
         )
-        adapt(
-            *args.model,
-            videos[:-1],
-            out,
-            minutes=args.minutes,
-            seed=seed,
-            resume=True,
-            **boxes,
-            **options,
-        )
+        adapt(*source, videos[:-1], out, seed=seed, resume=True, **options)
         runs[name, seed] = out / "config.py", out / "adapted.pth"
     figures = defaultdict(list)
     for (name, seed), model in runs.items():

@@ -58,7 +58,7 @@ def _inputs(data: Path, views: Iterable[str]) -> dict[str, Any]:
     return dict(calibration=data / CALIBRATION, source=None, cameras=cameras, image_size=SIZE)
 
 
-def _table(first: list[str], runs: dict[tuple[str, ...], list[dict[str, float]]]) -> str:
+def _table(first: list[str], runs: dict[Any, list[dict[str, float]]]) -> str:
     names = [name for name in next(iter(runs.values()))[0] if not name.startswith("actor")]
     rows = [
         [*key, *(f"{statistics.fmean(run[name] for run in own):.2f}" for name in names)]
@@ -84,7 +84,8 @@ def accuracy(data: Path, scratch: Path, args: argparse.Namespace) -> str:
 
 def unseen(data: Path, scratch: Path, args: argparse.Namespace) -> str:
     """Each half of the frames, by a model that was trained on the other half."""
-    truth, runs, models = read_actors(data / "actorsGT.mat", FRAMES), defaultdict(list), []
+    truth, runs = read_actors(data / "actorsGT.mat", FRAMES), defaultdict(list)
+    models: list[Path] = []
     for half in (slice(150, None), slice(150)):
         copy = _copied(data, scratch / str(len(models)), lambda files, half=half: files[half])
         models.append(copy / "model")

@@ -99,14 +99,14 @@ def write_opencv_cameras(path: Path, rig: Rig) -> None:
     """A map for each camera, in millimetres with z up."""
     maps = {}
     for view, name in enumerate(rig.names):
-        camera = Camera(*(field.tolist() for field in rig.cameras.take(view)))
-        (fx, fy), (cx, cy) = camera.focal, camera.principal
+        camera = rig.cameras.take(view)
+        (fx, fy), (cx, cy) = camera.focal.tolist(), camera.principal.tolist()
         maps[name] = dict(
             K=[[fx, 0, cx], [0, fy, cy], [0, 0, 1]],
-            D=camera.distortion,
-            R=camera.rotation,
-            T=camera.translation,
-            image_size=camera.size,
+            D=camera.distortion.tolist(),
+            R=camera.rotation.tolist(),
+            T=camera.translation.tolist(),
+            image_size=camera.size.tolist(),
             fisheye=bool(camera.fisheye[0]),
         )
     write_text(path, yaml.safe_dump(maps, default_flow_style=None, sort_keys=False))
