@@ -75,7 +75,6 @@ def _rig_check(result: dict[str, Any], _: dict[str, Any]) -> Iterator[str]:
 
 def _rig_train(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     yield from _cameras(result)
-    yield from _faults(result)
     yield f"Trained for {result['steps']} steps, with {result['poses']} of the take's own poses."
     yield f"To use it, give `rig predict` the option --model {shlex.quote(options['out'])}"
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
 from mmpose_sfda.apis.rig_loading import Recording, RigOptions
 from mmpose_sfda.compat.devices import on_device
-from mmpose_sfda.geometry.bodies import find_bodies
+from mmpose_sfda.geometry.bodies import VIEWS_AT_ONCE, find_bodies
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.tracking import Tracker
 from mmpose_sfda.io.poses3d import Frame3D, Writer, json_writer, trc_writer
@@ -24,7 +24,6 @@ from mmpose_sfda.models.voxelpose.trained import RigModel
 from mmpose_sfda.skeletons.metainfo import layout_of
 from mmpose_sfda.visualization.rigs import draw_views
 
-_VIEWS_AT_ONCE = 256  # frames times cameras
 _USUAL_FPS = 30.0  # stands in for an unknown rate, where it only sets a pace
 _REMEMBERED_SECONDS, _FEWEST_TRC_FRAMES = 2, 10
 
@@ -38,7 +37,7 @@ def track(
 ) -> Iterator[Frame3D]:
     """The people in each of `frames`. Memory does not grow with the take."""
     tracker = Tracker(max(1, round(_REMEMBERED_SECONDS * (fps or _USUAL_FPS))))
-    step = max(1, _VIEWS_AT_ONCE // len(rig))
+    step = max(1, VIEWS_AT_ONCE // len(rig))
     for start in range(0, len(frames), step):
         poses = take.poses(some := frames[start : start + step])
         found = (
@@ -99,11 +98,10 @@ def rig_predict(
     if trained and reading.pose2d and not reading.keypoints:  # before the 2D model's long work
         trained.order(layout_of(read_source_config(reading.pose2d[0]).metainfo).keypoints)
     recording, take = reading.load_poses(calibration, source, folder)
-    if trained:
-        trained.order(take.layout.keypoints)
-        trained.check_rig(recording.rig)
     loaded = time.perf_counter()
     faults, bodies = examine(recording, thorough=False)
+    if trained:
+        trained.check(recording.rig, take.layout.keypoints, bodies)
     names, fps, poses, people = take.layout.keypoints, recording.fps, 0, 0
     mark_results(folder)
     with contextlib.ExitStack() as stack:

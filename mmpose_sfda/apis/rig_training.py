@@ -80,6 +80,8 @@ def rig_train(
         frames = list(track(recording.rig, take, evenly(np.arange(len(take)), _FRAMES).tolist()))
         if not any(frame.ids for frame in frames):
             raise InputError(f"There is no 3D pose to learn from. {why_nobody(faults)}")
+        for fault in faults:
+            print(f"warning: {fault.message}", flush=True)
     with run_folder.claimed(record) as folder, on_device(options.get("device")):
         if recording:
             write_opencv_cameras(folder / _CAMERAS, recording.rig)

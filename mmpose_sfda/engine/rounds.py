@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from mmpose_sfda.datasets.samplers import easiest
 from mmpose_sfda.engine.probe import Probe
+from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.reprojection import reprojected
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.rig_clips import RigClips
@@ -25,6 +26,8 @@ from mmpose_sfda.models.folding import folded
 # `labels`: (N, K, 4) x, y, score and validity for every crop; `selected`: the crops to learn from.
 Selection = dict[str, Any]
 _TURN_SAMPLES = 64
+# Of at least so many of a rig's poses, this share must join a body. Fewer would do so by chance.
+_TELLING, _FEWEST_JOINED = 32, 0.2
 
 
 def _packed(found: Keypoints) -> Tensor:
@@ -171,7 +174,14 @@ class RigRounds(ConsensusRounds):
     def corrected(self, indices: np.ndarray, votes: Keypoints) -> Keypoints:
         rows = self.dataset.rows[indices]
         views, on_cpu = self.clips.views[rows["clip"]], Keypoints(*(part.cpu() for part in votes))
-        found = reprojected(self.clips.rig, views, self.clips.moments(rows), on_cpu)
+        found, joined = reprojected(self.clips.rig, views, self.clips.moments(rows), on_cpu)
+        joined = joined[views >= 0].float()
+        if len(joined) >= _TELLING and joined.mean() < _FEWEST_JOINED:
+            raise InputError(
+                f"Only {joined.mean():.0%} of the poses agree with another camera's. The "
+                "calibration or an offset may be wrong, or the model too poor here. Run `rig "
+                "check`, or adapt without --calibration."
+            )
         sure = self.loss.taught(found.score, self.loss.rig_floor)
         return found._replace(valid=found.valid & (sure | torch.from_numpy(views < 0)[:, None]))
 

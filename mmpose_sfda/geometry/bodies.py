@@ -14,6 +14,8 @@ from mmpose_sfda.geometry.triangulation import Sightings, misses, triangulate
 # As shares of a body's size: how near a second body is the same one, and a pose is its own.
 _SAME_PLACE, _ITS_OWN = 0.2, 0.1
 FEWEST_JOINTS = 0.3  # as a share of them all
+# What callers hand over at once: frames times cameras, and the poses in one of those.
+VIEWS_AT_ONCE, MOST_POSES = 256, 32
 
 
 class Bodies(NamedTuple):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.bodies import MOST_POSES
 from mmpose_sfda.io import videos
 from mmpose_sfda.io.footage import IMAGE_SUFFIXES, walk
 from mmpose_sfda.io.images import read_image
@@ -20,8 +21,6 @@ from mmpose_sfda.io.poses2d import (
 )
 from mmpose_sfda.skeletons.layout import Layout
 from mmpose_sfda.skeletons.names import match_names
-
-MAX_PEOPLE = 32  # in one view; the surest are kept
 
 
 class Pictures:
@@ -75,7 +74,7 @@ class Take:
         return [[-1 if index is None else index for index in order] for order in orders]
 
     def camera_poses(self, view: int, frames: Sequence[int]) -> list[np.ndarray]:
-        """One camera's (P, K, 3) poses in each of `frames`."""
+        """One camera's surest (P, K, 3) poses in each of `frames`."""
         source, order, found = self.sources[view], np.array(self._orders[view]), []
         for number in (frame + self.offsets[view] for frame in frames):
             poses = source.read(number)
@@ -87,7 +86,7 @@ class Take:
             if not len(poses):
                 found.append(np.zeros((0, len(order), 3)))
                 continue
-            surest = np.argsort(-poses[..., 2].sum(axis=1), kind="stable")[:MAX_PEOPLE]
+            surest = np.argsort(-poses[..., 2].sum(axis=1), kind="stable")[:MOST_POSES]
             found.append(poses[surest][:, order] * (order >= 0)[:, None])
         return found
 

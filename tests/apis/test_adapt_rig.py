@@ -62,10 +62,10 @@ def test_a_wrong_or_missing_keypoint_is_mended_by_the_other_views(calibration):
     views[:6] = -1
     order = np.random.default_rng(0).permutation(len(views))
     given = Keypoints(xy[order], 0.8 * torch.ones_like(valid), valid[order])
-    found = reprojected(rig, views[order], 5 * moments[order] - 9, given)
+    found, joined = reprojected(rig, views[order], 5 * moments[order] - 9, given)
     alone = views[order] < 0
     assert (found.xy - truth[order]).norm(dim=-1)[~alone].quantile(0.99) < 1
-    assert found.valid[~alone].all()
+    assert found.valid[~alone].all() and joined.tolist() == (~alone).tolist()
     assert all(torch.equal(after[alone], before[alone]) for after, before in zip(found, given))
 
 
@@ -97,6 +97,9 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
     assert misses[:, 4].quantile(0.9) < 4 and misses.median() < 2
     with pytest.raises(InputError, match="the rig changed"):
         adapt(*model, tmp_path / "in", stored.parent, iters=2, boxes="whole", resume=True)
+    wrong = STAGE.changed(lambda r, t: (r.T, -r.T @ t)).write_toml(tmp_path / "inverted.toml")
+    with pytest.raises(InputError, match=r"agree with another camera's.*rig check"):
+        adapt(*model, tmp_path / "in", tmp_path / "no", iters=2, boxes="whole", calibration=wrong)
 
 
 def test_inputs_may_be_named_one_by_one_and_bad_ones_are_refused(model, calibration, tmp_path):

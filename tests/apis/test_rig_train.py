@@ -66,11 +66,13 @@ def test_the_same_keypoints_may_come_in_another_order_and_spelling(given, model,
     np.testing.assert_allclose(first[:, :, ::-1], second, atol=0.5)
 
 
-def test_another_skeleton_or_no_model_is_refused(given, model, tiny, tmp_path):
+def test_another_skeleton_or_size_or_no_model_is_refused(given, model, tiny, tmp_path):
     names = [*OPENPOSE18.keypoints[:-1], "tail"]
     other = write_mmpose(tmp_path / "in", STAGE.detections(), names)
     with pytest.raises(InputError, match=r"another skeleton.*left_ear, tail"):
         rig_predict(given[0], other, tmp_path / "out", model=model)
+    with pytest.raises(InputError, match=r"bodies of 1\d{3} mm.*--units"):
+        rig_predict(*given, tmp_path / "out", model=model, units="cm")
     for folder in (tmp_path / "nowhere", tiny.root / "run"):
         with pytest.raises(InputError, match="holds no 3D model"):
             rig_predict(*given, tmp_path / "out", model=folder)

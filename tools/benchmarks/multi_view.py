@@ -124,7 +124,7 @@ def real(args: argparse.Namespace) -> str:
     runs = {("source", 0): source}
     for seed, name in itertools.product(args.seeds, ("single", "rig")):
         out = args.out / f"{name}_{seed}"
-        options = dict(
+        options: dict[str, Any] = dict(
             boxes, minutes=args.minutes, calibration=calibration if name == "rig" else None
         )
         adapt(*source, videos[:-1], out, seed=seed, resume=True, **options)

@@ -186,9 +186,8 @@ class RayNet(nn.Module):
         truth = poses.flatten(0, 1)
         known = truth.isfinite().all(dim=-1)
         self.taught |= known.any(dim=0)
-        proposed = ((seen.scores > 0).sum(dim=1) > 1).sum(
-            dim=1
-        ) >= FEWEST_JOINTS * self.taught.sum()
+        reached = (seen.scores > 0).sum(dim=1) > 1
+        proposed = reached.sum(dim=1) >= FEWEST_JOINTS * self.taught.sum()  # as by geometry
         origins = cameras.position.repeat_interleave(poses.shape[1], dim=0)
         joints, right, real = self(origins, seen)
         errors = (((joints - truth.nan_to_num(0)) / self.size).square().sum(dim=-1) + 1e-6).sqrt()
@@ -196,10 +195,10 @@ class RayNet(nn.Module):
         counts = counts / counts.sum().clamp(min=1)
         later = 2.0 ** torch.arange(len(joints), device=joints.device)
         entropy = F.binary_cross_entropy_with_logits
+        scores = entropy(right, (errors[-1] < _RIGHT).float(), counts, reduction="sum")
         return dict(
             loss_joints=10 * (errors.clamp(max=1) * counts).sum(dim=(1, 2)) @ later / later.sum(),
-            loss_scores=0.1
-            * entropy(right, (errors[-1] < _RIGHT).float(), counts, reduction="sum"),
+            loss_scores=0.1 * scores,
             loss_people=0.02 * entropy(real, known.any(dim=1).float(), proposed.float()),
             error=self.size * (errors[-1].detach().clamp(max=1) * counts).sum(),
         )
@@ -214,11 +213,7 @@ class RayNet(nn.Module):
         seen = Sightings.of(cameras, bodies.poses[:, :, None].to(device))
         seen = Sightings(*(field[:, :, 0] for field in seen))
         found = self(cameras.position.expand(len(bodies.frames), -1, -1), seen)
-        joints, scores, real = (
-            found[0][-1].cpu(),
-            found[1].sigmoid().cpu(),
-            found[2].sigmoid().cpu(),
-        )
+        joints, (scores, real) = found[0][-1].cpu(), (each.sigmoid().cpu() for each in found[1:])
         given = (seen.scores > 0).any(dim=1).cpu() | (scores > _INFERRED)
         joints = joints.where(given[..., None], torch.nan).where(taught[:, None], bodies.joints)
         scores = (scores.clamp(min=1e-3) * given).where(taught, bodies.scores)

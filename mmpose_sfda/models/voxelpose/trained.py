@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from mmengine.device import get_device
 from mmengine.registry import init_default_scope
@@ -11,13 +12,16 @@ from torch import Tensor
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.bodies import Bodies
 from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.geometry.voxels import Grid
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.io.weights import is_final, last_checkpoint
 from mmpose_sfda.skeletons.names import match_names
 
 _MOVED = 100.0  # millimetres
+_RESIZED = 2.0
 
 
 class RigModel:
@@ -51,10 +55,19 @@ class RigModel:
             )
         return [place for place in places if place is not None]
 
-    def check_rig(self, rig: Rig) -> None:
-        """Voxels are bound to their room and cameras. Rays are not."""
+    def check(self, rig: Rig, names: tuple[str, ...], bodies: Bodies | None) -> None:
+        """Stop unless it fits a take. Rays are bound to a size of body, and voxels to cameras."""
+        self.order(names)
+        net = self.model.ray_net
+        if net and bodies and len(bodies.joints):
+            size = float(np.median(body_sizes(bodies.joints.numpy())))
+            if not 1 / _RESIZED < size / net.size < _RESIZED:
+                raise InputError(
+                    f"The model in {self.folder} was trained for bodies of {net.size:.0f} mm, and "
+                    f"these span {size:.0f}. Check --units, or run `rig train` on this input."
+                )
         moved = torch.cdist(rig.cameras.position, torch.tensor(self.trained_on["cameras"]))
-        if not self.model.ray_net and (worst := moved.amin(dim=1).max(dim=0)).values > _MOVED:
+        if not net and (worst := moved.amin(dim=1).max(dim=0)).values > _MOVED:
             raise InputError(
                 f"The model in {self.folder} was trained for other cameras: none stood where "
                 f"{rig.names[worst.indices]} does. Train it again with this calibration."
