@@ -171,6 +171,17 @@ def test_the_true_rig_passes_and_the_cures_that_are_named_work(calibration, tmp_
     assert read_image(summary["picture"]).std() > 10
 
 
+def test_poses_that_get_worse_late_in_a_take_are_no_time_offset(tmp_path):
+    still = stage(frames=1)
+    calibration = still.write_toml(tmp_path / "a.toml")
+    still.joints = still.joints.repeat(100, axis=0)
+    views, rng = still.detections(), np.random.default_rng(0)
+    for poses in (poses for frames in views[1:] for poses in frames[50:]):
+        poses[..., :2] += rng.normal(0, 5, poses[..., :2].shape)
+    found = rig_check(calibration, write_openpose(tmp_path / "in", views), tmp_path / "out")
+    assert found["faults"] == []
+
+
 def test_the_calibration_alone_shows_some_faults(calibration, tmp_path):
     def kinds(name, rig):
         summary = rig_check(rig.write_toml(tmp_path / f"{name}.toml"), out=tmp_path / name)

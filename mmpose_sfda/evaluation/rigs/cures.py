@@ -30,6 +30,8 @@ class Cure(NamedTuple):
     views: Views
     message: str  # with {whose} for the cameras, and {name} for the first one's name
     trial: Trial
+    before: Trial | None = None  # what to compare it with, if not the trial that it came from
+    share: float = 0.7  # of that one's mismatch, at most, may be left
 
 
 def inversions(cameras: Camera) -> Iterator[tuple[str, Camera]]:
@@ -132,4 +134,11 @@ def delay(trial: Trial, view: int, shifted: Shifted) -> Cure:
         f"{'later' if frames > 0 else 'earlier'} than the others. Add to its offset: "
         f"--offset {{name}}={frames}"
     )
-    return Cure("offset", (view,), message, delayed(frames))
+    # An offset pairs two parts of the take, and may leave the hard frames out. So it must beat
+    # each of those parts as it is.
+    kept = shifted(view, frames).flatten(1).any(dim=1)[:, None, None, None]
+    parts = {view: trial.poses[view] * kept}, {each: shifted(each, frames) for each in trial.views}
+    before = min(map(trial.with_poses, parts), key=lambda part: part.mean((view,)))
+    cure = Cure("offset", (view,), message, delayed(frames), before)
+    # A few frames' offset costs little, and nothing else would mimic it.
+    return cure._replace(share=0.88) if abs(frames) <= MOST_FRAMES_OFF / 3 else cure

@@ -17,11 +17,11 @@ class Fault(NamedTuple):
 
 
 def _works(cure: Cure, before: Trial) -> bool:
-    # A few frames' offset costs little, and nothing else would mimic it.
-    share = 0.88 if cure.kind == "offset" else 0.7
     sound = [cure.trial.best(view) < POOR for view in cure.views]
     enough = any(sound) if cure.kind == "swapped" else all(sound)  # three may have gone round
-    return enough and cure.trial.mean(cure.views) < share * before.mean(cure.views)
+    return enough and cure.trial.mean(cure.views) < cure.share * (cure.before or before).mean(
+        cure.views
+    )
 
 
 def _fault(cure: Cure, names: Sequence[str]) -> Fault:
