@@ -8,6 +8,7 @@ import pytest
 
 from mmpose_sfda.apis import rig_predict, rig_train
 from mmpose_sfda.compat.checkpoints import load_checkpoint
+from mmpose_sfda.datasets.multiview import SimulatedRigDataset
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.models.voxelpose.ray_net import RayNet
 from mmpose_sfda.skeletons.humans import OPENPOSE18
@@ -152,6 +153,8 @@ def test_the_full_size_config_trains_and_serves_its_own_rig_alone(given, tmp_pat
         "train_cfg.max_iters": 2,
     }
     runner_for("voxelpose_da/shelf_simulated.py", tmp_path / "run", options).train()
+    with pytest.raises(InputError, match="too few keypoints"):
+        SimulatedRigDataset(**data | dict(layout=["beak", "tail"]))
     rig_predict(*given, tmp_path / "out", model=tmp_path / "run")
     assert read_poses3d(tmp_path / "out")[1].shape == (30, 2, 18, 3)
     moved = STAGE.changed(lambda r, t: (r, t + 300), [1]).write_toml(tmp_path / "moved.toml")

@@ -70,6 +70,11 @@ class SimulatedRigDataset(MultiViewDataset):
             names, joints, scores = read_poses(Path(poses).expanduser())
             own = confident(joints, scores)
             own = convert(torch.from_numpy(own), names, self.LAYOUT.keypoints).numpy()
+            if np.isnan(own).all(axis=(1, 2)).any():
+                raise InputError(
+                    f"{poses} shares too few keypoints with {self.LAYOUT.name}. Give the model and "
+                    "the data set its keypoints as their `layout`."
+                )
         if not room and not len(own):
             raise InputError(
                 "SimulatedRigDataset needs a `room`, or `poses` that show where it is."
