@@ -135,5 +135,5 @@ class Training:
             "default_hooks.checkpoint.count": _CHECKPOINTS,
             "default_hooks.checkpoint.max_keep_ckpts": 1,
             "randomness.seed": self.seed,
-            **({"train_cfg.max_iters": self.iters} if self.iters else {}),
+            **Length(self.minutes, self.iters).options,
         }

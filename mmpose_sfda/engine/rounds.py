@@ -34,8 +34,7 @@ def _packed(found: Keypoints) -> Tensor:
     return torch.cat([found.xy, found.score[..., None], found.valid[..., None]], dim=-1)
 
 
-def _labels(selection: Selection, index: Tensor | np.ndarray) -> Keypoints:
-    labels = selection["labels"][index]
+def _unpacked(labels: Tensor) -> Keypoints:
     return Keypoints(labels[..., :2], labels[..., 2], labels[..., 3] > 0)
 
 
@@ -124,7 +123,7 @@ class SelfPacedRounds(Rounds):
         self.sampler.selected = selection["selected"]
 
     def attach(self, batch: dict[str, Any], selection: Selection) -> None:
-        batch["easy"]["keypoints"] = _labels(selection, batch["easy"]["index"])
+        batch["easy"]["keypoints"] = _unpacked(selection["labels"][batch["easy"]["index"]])
 
 
 class ConsensusRounds(Rounds):
@@ -149,7 +148,7 @@ class ConsensusRounds(Rounds):
             (self.dataset.metainfo["num_keypoints"], 4),
         )
         labels[pool, :, 3] *= self.loss.taught(labels[pool, :, 2])
-        labels[pool] = _packed(self.corrected(pool, _labels(dict(labels=labels), pool)))
+        labels[pool] = _packed(self.corrected(pool, _unpacked(labels[pool])))
         return dict(
             selected=torch.from_numpy(pool),
             labels=labels,
@@ -158,7 +157,8 @@ class ConsensusRounds(Rounds):
 
     def attach(self, batch: dict[str, Any], selection: Selection) -> None:
         target = batch.get("target", batch)
-        target.update(keypoints=_labels(selection, target["index"]), turned=selection["turned"])
+        labels = _unpacked(selection["labels"][target["index"]])
+        target.update(keypoints=labels, turned=selection["turned"])
 
 
 class RigRounds(ConsensusRounds):

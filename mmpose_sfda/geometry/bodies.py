@@ -75,8 +75,9 @@ def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
     def solved(frames: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
         return triangulate(origins, Sightings(*(_own(f, frames, members) for f in seen)))
 
-    def whole(*parts: Tensor) -> list[Tensor]:
-        return [part[(parts[-1] > 0).float().mean(dim=1) >= FEWEST_JOINTS] for part in parts]
+    def whole(frames: Tensor, members: Tensor, joints: Tensor, scores: Tensor) -> list[Tensor]:
+        enough = (scores > 0).float().mean(dim=1) >= FEWEST_JOINTS
+        return [each[enough] for each in (frames, members, joints, scores)]
 
     frames, members = associate(origins, seen)
     first = whole(frames, members, *solved(frames, members))

@@ -19,9 +19,8 @@ class Fault(NamedTuple):
 def _works(cure: Cure, before: Trial) -> bool:
     sound = [cure.trial.best(view) < POOR for view in cure.views]
     enough = any(sound) if cure.kind == "swapped" else all(sound)  # three may have gone round
-    return enough and cure.trial.mean(cure.views) < cure.share * (cure.before or before).mean(
-        cure.views
-    )
+    allowed = cure.share * (cure.before or before).mean(cure.views)
+    return enough and cure.trial.mean(cure.views) < allowed
 
 
 def _fault(cure: Cure, names: Sequence[str]) -> Fault:

@@ -109,11 +109,12 @@ class VoxelPoseDA(BaseModel):
         """Stop if `dataset` does not fit this model."""
         paired = isinstance(dataset, DomainPairDataset)
         source = dataset.source if paired else dataset
-        if not isinstance(source, MultiViewDataset) or "poses" not in source[0]:
+        frame = source[0] if isinstance(source, MultiViewDataset) else {}
+        if "poses" not in frame:
             raise InputError(
                 "VoxelPoseDA trains on labelled multi-view frames, such as Panoptic's."
             )
-        if self.ray_net and "detections" in source[0]:
+        if self.ray_net and "detections" in frame:
             raise InputError("`ray_net` trains on simulated detections. Remove `detections`.")
         if self.domain_loss and not (paired and dataset.target):
             raise InputError("`domain_loss` needs a DomainPairDataset with a `target`.")
