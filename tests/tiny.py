@@ -76,6 +76,16 @@ def cfg_options(options):
     return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
 
 
+class Call:
+    """Is pickled as a call of `function`, whose result gets any `state`."""
+
+    def __init__(self, function, *arguments, state=None):
+        self.call = function, arguments, state
+
+    def __reduce__(self):
+        return self.call
+
+
 def python(*arguments, cwd=ROOT, check=True):
     """Runs a fresh interpreter, and returns all that it printed."""
     done = subprocess.run(
@@ -96,4 +106,4 @@ def two_ranks(code, folder, *arguments):
     (folder / "ranks.py").write_text(code)
     launch = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     launch += ["--local-addr=127.0.0.1", folder / "ranks.py"]
-    return python("-m", "torch.distributed.run", *launch, *arguments)
+    return python("-m", "torch.distributed.run", *launch, *arguments, cwd=folder)

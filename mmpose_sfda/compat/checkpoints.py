@@ -7,7 +7,6 @@ a file says. Both get the same short list of allowed names here.
 import collections
 import hashlib
 import os
-import pickle
 import re
 import types
 from pathlib import Path
@@ -33,7 +32,7 @@ _STATISTICS = ("min", "max", "mean", "current")
 def _history_statistic(owner: Any, name: str) -> Any:
     """Stands in for `getattr`, through which a HistoryBuffer pickles its methods."""
     if owner is not HistoryBuffer or name not in _STATISTICS:
-        raise pickle.UnpicklingError(f"Unsupported global: GLOBAL getattr({name})")
+        raise pickles.refusal(f"getattr({name})")
     return getattr(owner, name)
 
 
@@ -55,7 +54,16 @@ class _TensorUnpickler(pickles.Unpickler):
     }
 
 
+def _is_torchscript(path: Path) -> bool:
+    with path.open("rb") as file:
+        return torch.serialization._is_zipfile(file) and torch.serialization._is_torchscript_zip(
+            torch._C.PyTorchFileReader(file)
+        )
+
+
 def _load(path: Path, map_location: Any) -> Any:
+    if _is_torchscript(path):
+        raise pickles.refusal("TorchScript")
     if digit_version(torch.__version__) < digit_version("2.6.0"):
         # Their `weights_only` has a known hole (CVE-2025-32434), so bring our own unpickler.
         safe = types.SimpleNamespace(
@@ -63,6 +71,7 @@ def _load(path: Path, map_location: Any) -> Any:
         )
         return torch.load(path, map_location, pickle_module=safe)
     names = [(value, name) for name, value in _ALLOWED.items()]
+    names.append((np.ndarray, "unnamed"))  # so arrays get their state, but no file can call it
     dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdSU"}
     with torch.serialization.safe_globals([*names, *dtypes]):
         return torch.load(path, map_location, weights_only=True)

@@ -1,9 +1,10 @@
 """Arrays and plain objects from .npy, .pickle and .mat files. None of them can run code."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import scipy.io
@@ -11,6 +12,11 @@ import scipy.io
 from mmpose_sfda.compat.pickles import Unpickler
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import too_deep
+
+_CONTAINERS = (dict, list, tuple, np.ndarray)
+_MAX_DEPTH = 64
+# A pickle can repeat a part by naming it. Unfolded, it may hold so many values for each byte.
+_VALUES_PER_BYTE = 64
 
 
 @contextlib.contextmanager
@@ -29,10 +35,34 @@ def parsing(path: Path, expected: str, cure: str = "Download it again.") -> Iter
         ) from error
 
 
+def _unpickle(file: IO[bytes], path: Path) -> Any:
+    """The contents, if whoever walks them has no more work than the file's size warrants."""
+    contents = Unpickler.read(file, encoding="latin1")
+    room = _VALUES_PER_BYTE * file.tell()
+    level: dict[int, tuple[Any, int]] = {0: ([contents], 1)}  # by id, with its number of copies
+    for _ in range(_MAX_DEPTH):
+        below: dict[int, tuple[Any, int]] = {}
+        for value, copies in level.values():
+            if isinstance(value, np.ndarray):
+                room -= copies * math.prod(filter(None, value.shape))
+                parts: Any = value.flat if value.dtype.hasobject else ()
+            else:
+                room -= copies * len(value)
+                parts = value.values() if isinstance(value, dict) else value
+            for part in parts:
+                if isinstance(part, _CONTAINERS):
+                    below[id(part)] = part, copies + below.get(id(part), (0, 0))[1]
+        if room < 0:
+            raise InputError(f"{path} unfolds to far more than its size. Download it again.")
+        if not (level := below):
+            return contents
+    raise too_deep(path)
+
+
 def read_pickle(path: Path) -> Any:
     """A pickle of plain data, from Python 2 or 3."""
     with parsing(path, "pickled lists, dicts and arrays"), path.open("rb") as file:
-        return Unpickler.read(file, encoding="latin1")
+        return _unpickle(file, path)
 
 
 def read_npy(path: Path) -> np.ndarray:
@@ -42,9 +72,7 @@ def read_npy(path: Path) -> np.ndarray:
         header = (
             np.lib.format.read_array_header_2_0 if wide else np.lib.format.read_array_header_1_0
         )
-        return (
-            Unpickler.read(file, encoding="latin1") if header(file)[2].hasobject else np.load(path)
-        )
+        return _unpickle(file, path) if header(file)[2].hasobject else np.load(path)
 
 
 def read_mat(path: Path, variable: str) -> np.ndarray:

@@ -8,14 +8,7 @@ from mmengine.runner import CheckpointLoader
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
-
-
-class Call:
-    def __init__(self, function, *arguments):
-        self.call = function, arguments
-
-    def __reduce__(self):
-        return self.call
+from tests.tiny import Call
 
 
 @pytest.fixture(params=["this torch", "the path for torch < 2.6"])
@@ -31,12 +24,14 @@ def test_an_mmengine_checkpoint_loads(tmp_path):
         state_dict=dict(w=torch.arange(3.0)),
         history=HistoryBuffer([1.0, 3.0], [1, 1]),
         meta=dict(colors=np.ones((2, 3), np.uint8), best=np.float64(0.5)),
+        others=[np.array(["né"]), np.arange(3, dtype=">i4"), np.zeros((0, 2))],
     )
     torch.save(contents, tmp_path / "a.pth")
     loaded = load_checkpoint(tmp_path / "a.pth")
     assert loaded["state_dict"]["w"].tolist() == [0, 1, 2]
     assert loaded["history"].mean() == 2
     assert loaded["meta"]["colors"].sum() == 6 and loaded["meta"]["best"] == 0.5
+    assert [each.tolist() for each in loaded["others"]] == [["né"], [0, 1, 2], []]
 
 
 @pytest.mark.usefixtures("_either_loader")
@@ -45,11 +40,25 @@ def test_code_in_a_checkpoint_is_refused(tmp_path, load):
     for payload in (
         Call(os.mkdir, str(tmp_path / "ran")),
         Call(getattr, HistoryBuffer, "__init__"),
+        np.array([None]),
     ):
         torch.save(dict(state_dict=payload), tmp_path / "a.pth")
         with pytest.raises(InputError, match=r"a\.pth .* could run code"):
             load(str(tmp_path / "a.pth"))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.usefixtures("_either_loader")
+def test_a_checkpoint_cannot_make_pointers_of_its_bytes(tmp_path):
+    torch.save(dict(forged=Call(np.ndarray, (1,), "O", bytes(8))), tmp_path / "a.pth")
+    assert load_checkpoint(tmp_path / "a.pth")["forged"].size == 0
+
+
+@pytest.mark.usefixtures("_either_loader")
+def test_torchscript_is_refused(tmp_path):
+    torch.jit.script(torch.nn.Identity()).save(str(tmp_path / "a.pth"))
+    with pytest.raises(InputError, match="asks for TorchScript"):
+        load_checkpoint(tmp_path / "a.pth")
 
 
 def test_a_resume_runs_no_config_from_the_checkpoint(tiny, tmp_path):

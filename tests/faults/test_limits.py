@@ -1,6 +1,7 @@
 """Input that is too large or too deep is refused, in a process with little memory and time."""
 
 import json
+import pickle
 import struct
 import zlib
 
@@ -84,6 +85,10 @@ def test_oversized_and_nested_input_is_refused_under_a_cap(tmp_path):
         "poses_long.json": (poses(10**15, 3), "10,000,000 frames"),
         "poses_wide.json": (poses(1, 100_000), "over 1000 keypoints"),
         "pickle_doubling.pkl": (doubling, "Cannot use"),
+        "pickle_laughs.pkl": (b"]" + b"2\x86" * 60 + b".", "unfolds"),
+        "pickle_deep.pkl": (b"]" * 100_000 + b"a" * 99_999 + b".", "nested too deeply"),
+        "pickle_hollow.pkl": (pickle.dumps(np.zeros((10**12, 0))), "unfolds"),
+        "pickle_long.pkl": (b"\x8e" + struct.pack("<Q", 1 << 40) + b".", "Cannot use"),
         "checkpoint_doubling.pth": (b"\x80\x02" + doubling, "damaged"),
         "checkpoint_empty.pth": (5 << 30, "damaged"),
         "video_huge.avi": (b"YUV4MPEG2 W15000 H15000 F25:1\nFRAME\n", "megapixels"),
