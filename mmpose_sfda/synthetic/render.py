@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from mmpose_sfda.synthetic.bodies import Body
 
 Color = tuple[float, float, float]
 _SUBPIXEL_BITS = 4
+_SPOTS = 4  # on each bone
 _SHADE = dict(left=1.35, right=0.6)
 
 
@@ -38,10 +40,12 @@ def _near(color: Color, spread: float, rng: np.random.Generator) -> np.ndarray:
     return np.array(color) + rng.uniform(-spread, spread) + rng.uniform(-spread, spread, 3) / 2
 
 
-def _capsule(image: np.ndarray, ends: np.ndarray, radius: float, color: np.ndarray) -> None:
-    start, end = (ends.clip(-1e4, 1e4) * 2**_SUBPIXEL_BITS).astype(int).tolist()
-    width = int(np.clip(round(2 * radius), 1, 255))
-    cv2.line(image, start, end, color.tolist(), width, cv2.LINE_AA, _SUBPIXEL_BITS)
+def _capsules(image: np.ndarray, ends: ArrayLike, radii: ArrayLike, colors: ArrayLike) -> None:
+    """Paint N of them, in order, between (N, 2, 2) ends."""
+    points = (np.clip(ends, -1e4, 1e4) * 2**_SUBPIXEL_BITS).astype(int).tolist()
+    widths = np.multiply(radii, 2).round().clip(1, 255).astype(int).tolist()
+    for (start, end), width, color in zip(points, widths, np.asarray(colors).tolist()):
+        cv2.line(image, start, end, color, width, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def backdrop(size: tuple[int, int], look: Look, rng: np.random.Generator) -> np.ndarray:
@@ -51,9 +55,16 @@ def backdrop(size: tuple[int, int], look: Look, rng: np.random.Generator) -> np.
     below = np.clip((rows - rng.uniform(0.3, 0.7)) * 8 + 0.5, 0, 1)
     column = _near(look.sky, 20, rng) * (1 - below) + _near(look.ground, 20, rng) * below
     image = np.repeat(column.clip(0, 255).astype(np.uint8), width, axis=1)
-    for _ in range(look.clutter):
-        ends = rng.uniform(0, size) + rng.normal(0, min(size) / 10, (2, 2))
-        _capsule(image, ends, rng.uniform(0.004, 0.03) * min(size), _near(look.ground, 45, rng))
+    strokes = [
+        (
+            rng.random(2) * size + rng.normal(0, min(size) / 10, (2, 2)),
+            rng.uniform(0.004, 0.03) * min(size),
+            _near(look.ground, 45, rng),
+        )
+        for _ in range(look.clutter)
+    ]
+    if strokes:
+        _capsules(image, *zip(*strokes))
     return image
 
 
@@ -67,19 +78,23 @@ def draw_body(
     rng: np.random.Generator,
 ) -> None:
     """Paint a body whose joints are at (J, 2) pixels and (J,) millimetres from the viewer."""
-    coat = _near(look.coat, 20, rng)
-    joints = body.joints
-    ends = np.array([[joints.index(bone.parent), i + 1] for i, bone in enumerate(body.bones)])
-    for index in np.argsort(-depth[ends[:, 1]]):
-        bone, points = body.bones[index], xy[ends[index]]
-        radius = bone.radius * pixels_per_mm
-        color = coat * _SHADE.get(bone.joint.partition("_")[0], 1.0) ** look.sided
-        if bone.joint.endswith("eye") or (bone.joint == "nose" and not look.sided):
-            points, color = points[[1, 1]], coat / 5
-        _capsule(image, points, radius, color)
-        for along in rng.uniform(0, 1, 4 if look.spots else 0):
-            spot = points[0] + along * (points[1] - points[0]) + rng.normal(0, radius / 3, 2)
-            _capsule(image, np.stack([spot, spot]), radius / 3, color * (1 - look.spots))
+    coat, joints = _near(look.coat, 20, rng), body.joints
+    order = np.argsort(-depth[1:]).tolist()
+    bones = [body.bones[index] for index in order]
+    ends = xy[[[joints.index(bone.parent), index + 1] for bone, index in zip(bones, order)]]
+    radii = np.array([bone.radius * pixels_per_mm for bone in bones])
+    shades = [[_SHADE.get(bone.joint.partition("_")[0], 1.0) ** look.sided] for bone in bones]
+    colors = coat * shades
+    dots = [b.joint.endswith("eye") or (b.joint == "nose" and not look.sided) for b in bones]
+    ends[dots, 0], colors[dots] = ends[dots, 1], coat / 5
+    if look.spots:  # each bone is followed by its own
+        draws = [(rng.random((_SPOTS, 1)), rng.standard_normal((_SPOTS, 2))) for _ in bones]
+        along, aside = map(np.array, zip(*draws))
+        spots = ends[:, :1] + along * np.diff(ends, axis=1) + aside * (radii[:, None, None] / 3)
+        ends = np.hstack([ends[:, None], spots[:, :, None].repeat(2, axis=2)])
+        radii = radii[:, None] / [1, *[3] * _SPOTS]
+        colors = colors[:, None] * [[1], *[[1 - look.spots]] * _SPOTS]
+    _capsules(image, ends.reshape(-1, 2, 2), radii.ravel(), colors.reshape(-1, 3))
 
 
 def develop(image: np.ndarray, look: Look, rng: np.random.Generator) -> np.ndarray:
