@@ -122,3 +122,29 @@ def test_browse_draws_each_data_set(layouts, tmp_path):
     files = browse(MAPS / "rhd_h3d_source.py", tmp_path / "a", 2, options=options)
     assert [path.name for path in files] == ["train.jpg", "test.jpg"]
     assert [len(read_image(path)) // 220 for path in files] == [3, 1]  # rows of pictures
+
+
+@pytest.mark.parametrize("task", ["rhd_h3d", "surreal_lsp"])
+def test_predictions_are_drawn_on_what_the_model_saw(task, layouts, tmp_path, monkeypatch):
+    """RHD has mirrored hands, and SURREAL frames of videos."""
+    monkeypatch.chdir(tmp_path)
+    config = Config.fromfile(MAPS / f"{task}_source.py")
+    options = {
+        **SMALL,
+        "data_root": str(layouts.root),
+        "test_dataloader.dataset": dict(config.val_dataloader.dataset, _delete_=True),
+        "default_hooks.visualization": dict(enable=True, out_dir="shown", interval=1),
+        "default_hooks.badcase": dict(enable=True, badcase_thr=2),
+    }
+    runner, drawn = run(f"{task}_source", options), []
+    monkeypatch.setattr(
+        runner.visualizer, "add_datasample", lambda _, image, **__: drawn.append(image) or image
+    )
+    dataset = runner.test_dataloader.dataset
+    infos = [dataset.get_data_info(index) for index in range(len(dataset))]
+    seen = [info["img"] if "img" in info else read_image(info["img_path"]) for info in infos]
+    assert any("img" in info for info in infos)
+    runner.test()
+    runner.val()
+    assert len(drawn) == 3 * len(seen) + 1  # a bad case takes two calls
+    assert {image[..., ::-1].tobytes() for image in drawn} == {image.tobytes() for image in seen}

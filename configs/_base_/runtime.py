@@ -9,9 +9,9 @@ auto_scale_lr = dict(base_batch_size=32)
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50, log_metric_by_epoch=False),
     checkpoint=dict(type="AtomicCheckpointHook", by_epoch=False, interval=500, max_keep_ckpts=2),
-    visualization=dict(type="PoseVisualizationHook", enable=False),
+    visualization=dict(type="NativeVisualizationHook", enable=False),
     badcase=dict(
-        type="BadCaseAnalysisHook",
+        type="NativeBadCaseHook",
         enable=False,
         out_dir="badcase",
         metric_type="accuracy",

@@ -8,6 +8,7 @@ from mmpose.registry import DATASETS
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.coco import read_boxes
+from mmpose_sfda.io.files import absent_files
 
 
 @DATASETS.register_module()
@@ -22,12 +23,11 @@ class CocoBoxDataset(BaseCocoStyleDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         boxes = read_boxes(self.ann_file, self.data_prefix.get("img"))
-        if missing := sorted(
-            path for path in {box.path for box in boxes} if path and not path.is_file()
-        ):
+        if missing := absent_files(box.path for box in boxes if box.path):
             raise InputError(
-                f"{len(missing)} image(s) of {self.ann_file} do not exist, such as {missing[0]}. "
-                "Put them beside that file or in images/ beside it, or set `data_prefix.img`."
+                f"{len(missing)} image(s) of {self.ann_file} are missing or empty, such as "
+                f"{missing[0]}. Put them beside that file or in images/ beside it, or set "
+                "`data_prefix.img`."
             )
         return [
             dict(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmpose_sfda.errors import MissingDataError
+from mmpose_sfda.io.files import absent_files
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class Download:
         raise self.missing(data_root, f"{data_root / self.folders[0] / markers[0]} does not exist")
 
     def require(self, data_root: Path, files: Iterable[str | Path]) -> None:
-        """Stop unless every one of `files` exists."""
-        if absent := sorted(str(file) for file in set(files) if not Path(file).is_file()):
+        """Stop unless every one of `files` is there."""
+        if absent := absent_files(files):
             raise self.missing(
-                data_root, f"{len(absent)} file(s) do not exist, such as {absent[0]}"
+                data_root, f"{len(absent)} file(s) are missing or empty, such as {absent[0]}"
             )
 
     def missing(self, data_root: Path, cause: str) -> MissingDataError:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,12 @@ def write_text(path: str | Path, text: str) -> None:
 def write_json(path: str | Path, value: Any) -> None:
     """Write JSON atomically."""
     write_text(path, json.dumps(value))
+
+
+def absent_files(files: Iterable[str | Path]) -> list[str]:
+    """Those that do not exist, or that a broken download or unpacking left empty."""
+    names = set(map(str, files))
+    return sorted(name for name in names if not (os.path.isfile(name) and os.path.getsize(name)))
 
 
 def too_deep(path: Path) -> InputError:

@@ -76,10 +76,11 @@ def test_a_missing_data_set_says_what_to_do(kind, tmp_path):
         load(kind, tmp_path)
 
 
-def test_a_missing_image_is_named(layouts, tmp_path):
+def test_a_missing_or_empty_image_is_named(layouts, tmp_path):
     shutil.copytree(layouts.root / "lsp", tmp_path / "LSP")
     (tmp_path / "LSP/images/im0004.jpg").unlink()
-    with pytest.raises(InputError, match=r"im0004\.jpg"):
+    (tmp_path / "LSP/images/im0005.jpg").write_bytes(b"")
+    with pytest.raises(InputError, match=r"2 file.*im0004\.jpg"):
         load("LSPDataset", tmp_path)
 
 

@@ -88,6 +88,8 @@ class NativeDataset(BaseCocoStyleDataset):
     def get_data_info(self, idx: int) -> dict[str, Any]:
         info = super().get_data_info(idx)
         self.load_pixels(info)
+        if "img" in info:  # MMPose hands this key on, here to the hooks that draw
+            info["raw_ann_info"] = dict(pixels_of=idx)
         if self.CLIP_TO_IMAGE:
             size = info["img"].shape[1::-1] if "img" in info else image_size(info["img_path"])
             info["bbox"] = info["bbox"].clip(0, np.tile(size, 2)).astype(np.float32)
