@@ -3,8 +3,9 @@
 _base_ = ["./shelf_detections.py"]
 
 model = dict(detector=dict(false_people=0.1))
+# The released VoxelPose's rate. At 1e-3 the soft-argmax saturates within 100 steps, and learning stalls.
 optim_wrapper = dict(
-    _delete_=True, constructor="FusedOptimWrapperConstructor", optimizer=dict(type="Adam", lr=1e-3)
+    _delete_=True, constructor="FusedOptimWrapperConstructor", optimizer=dict(type="Adam", lr=1e-4)
 )
 train_cfg = dict(_delete_=True, type="SeededTrainLoop", max_iters=20000)
 train_dataloader = dict(
