@@ -33,6 +33,12 @@ def test_every_command_parses():
     assert functions >= {"adapt", "predict", "export", "rig_check", "rig_train", "rig_predict"}
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_command_is_refused_for_the_folder_of_an_earlier_one(page):
+    folders = re.findall(r"--out (\S+)", "".join(blocks(page, "bash")))
+    assert len(set(folders)) == len(folders)
+
+
 def test_the_metric_example_reports_its_groups(tiny, tmp_path):
     [example] = blocks(ROOT / "docs/reproduce-maps.md", "python")
     (tmp_path / "a.py").write_text(

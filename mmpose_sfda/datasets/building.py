@@ -4,7 +4,7 @@ from typing import Any
 
 from mmpose.registry import DATASETS
 
-from mmpose_sfda.errors import InputError
+from mmpose_sfda.errors import InputError, MissingDataError
 
 
 def build_dataset(config: dict[str, Any] | None) -> Any:
@@ -13,6 +13,10 @@ def build_dataset(config: dict[str, Any] | None) -> Any:
         raise InputError("The config names no data to train on. Set `train_dataset`.")
     try:
         dataset = DATASETS.build(config)
+    except AssertionError as error:
+        if "does not exist" not in str(error):  # MMPose's words for a missing `ann_file`
+            raise
+        raise MissingDataError(f"{error}. Check `ann_file` and `data_root`.") from error
     except ValueError as error:
         if "need at least one array" not in str(error):  # mmengine's words for an empty one
             raise

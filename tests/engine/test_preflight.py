@@ -52,6 +52,7 @@ def refused(tiny, work_dir, options, message):
         ),
         ({"data_root": "nowhere"}, r"nowhere.unlabelled\.json does not exist"),
         ({"train_dataset.type": "CocoDataset"}, "no instance.*CocoBoxDataset"),
+        ({"train_dataset.type": "CocoDataset", "data_root": "nowhere"}, "nowhere.*`data_root`"),
     ],
 )
 def test_a_bad_setting(tiny, tmp_path, options, message):
