@@ -2,8 +2,9 @@
 # poses, seen through Shelf's cameras. For your own rig, change `calibration`, `room` and the layout.
 _base_ = ["./shelf_detections.py"]
 
-model = dict(detector=dict(false_people=0.1))
-# The released VoxelPose's rate. At 1e-3 the soft-argmax saturates within 100 steps, and learning stalls.
+# Voxels are bound to these cameras, so there is little need to practise with fewer.
+model = dict(detector=dict(false_people=0.1, fewer_views=0.2))
+# The released VoxelPose's rate. At 1e-3 the soft-argmax saturates within 100 steps, and learns slowly.
 optim_wrapper = dict(
     _delete_=True, constructor="FusedOptimWrapperConstructor", optimizer=dict(type="Adam", lr=1e-4)
 )

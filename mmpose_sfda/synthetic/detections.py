@@ -84,7 +84,12 @@ class Detector:
             torch.rand_like(score), _uniform(level, -0.4, 0.4).clamp(min=0) * (score > 0)
         )
         score = (score * _uniform(level, 0.7, 1.2)).clamp(0, 1)
-        found = shown & self._views(size) & (score > 0) & pixels.isfinite().all(dim=-1)
+        found = (
+            shown
+            & self._views(shown.float().mean(dim=-1, keepdim=True))
+            & (score > 0)
+            & pixels.isfinite().all(dim=-1)
+        )
         return torch.cat([pixels, score[..., None]], dim=-1).where(found[..., None], 0)
 
     def _subjects(self, poses: Tensor, views: int) -> Tensor:
@@ -114,9 +119,14 @@ class Detector:
         score = score - wrong * _uniform(view, 0, 0.6)
         return score * (torch.rand_like(behind) > 0.02 + 0.3 * hard)
 
-    def _views(self, like: Tensor) -> Tensor:
-        """(B, V, P, 1) whether each view has a pose of each body. Two always have."""
-        body, views = like[:, :1], like.shape[1]
+    def _views(self, shown: Tensor) -> Tensor:
+        """(B, V, P, 1) whether each view has a pose of each body, of which it shows that share.
+
+        Two always have, and those that show most of the body come first.
+        """
+        body, views = shown[:, :1], shown.shape[1]
         count = _uniform(body, 2, views + 1).floor()
         count = count.where(torch.rand_like(body) < self.fewer_views, views)
-        return torch.rand_like(like).argsort(dim=1) < count
+        return (torch.rand_like(shown) - (shown > 0.5).float()).argsort(dim=1).argsort(
+            dim=1
+        ) < count

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 from mmpose_sfda.apis import rig_predict, rig_train
 from mmpose_sfda.compat.checkpoints import load_checkpoint
@@ -161,3 +162,11 @@ def test_the_full_size_config_trains_and_serves_its_own_rig_alone(given, tmp_pat
     with pytest.raises(InputError, match=r"other cameras.*cam_02"):
         rig_predict(moved, given[1], tmp_path / "no", model=tmp_path / "run")
     assert json.loads((tmp_path / "out/summary.json").read_text())["model"].endswith("run")
+
+
+def test_with_no_poses_most_people_stand_where_most_cameras_look(tmp_path):
+    room = dict(size=(9000, 9000, 2000), bins=(8, 8, 8))
+    calibration = stage(views=5).write_toml(tmp_path / "rig.toml")
+    dataset = SimulatedRigDataset(str(calibration), "coco17", room=room, people=1, length=500)
+    views = dataset.rig.project(torch.from_numpy(dataset.scenes[:, 0, 11]))[1].sum(dim=0)
+    assert 0.75 < (views >= 4).float().mean() < 0.95

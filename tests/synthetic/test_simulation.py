@@ -68,3 +68,13 @@ def test_each_fault_of_the_detector(fault):
     assert right.all() == (fault not in ("swapped", "hidden"))
     assert (right | twin).all() == (fault != "hidden")
     assert seen.any(dim=-1).sum(dim=1).min() == (2 if fault == "fewer_views" else 4)
+
+
+def test_the_views_that_keep_a_body_are_among_those_that_show_it():
+    cameras = ring_rig(5, (640, 480), radius=7000).cameras
+    cameras.principal[[0, 2, 3]] += 2000  # these look elsewhere
+    poses = torch.tensor(HUMAN.poses(200, np.random.default_rng(0))).float()[None]
+    found = Detector(**PERFECT | dict(fewer_views=1))(
+        Camera.stack([cameras]), poses, mirror_order(HUMAN.joints)
+    )
+    assert (found[0, [1, 4], :, :, 2] > 0).any(dim=-1).all()

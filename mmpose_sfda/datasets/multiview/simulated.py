@@ -22,6 +22,7 @@ from mmpose_sfda.skeletons.names import mirror_order
 from mmpose_sfda.synthetic.variety import confident, generated, varied
 
 _POSES, _FEWEST_OWN = 64_000, 20
+_SPOTS, _USUAL_SPOTS = 4096, 3072
 _SIZE_SPREAD = 0.08
 
 
@@ -112,16 +113,29 @@ class SimulatedRigDataset(MultiViewDataset):
             parts.append(varied(own, rest, mirror_order(names), rng))
         return rng.permutation(np.concatenate(parts))
 
-    def _placed(self, poses: np.ndarray, own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        count, room = len(poses), self.room
-        spots = room.center + rng.uniform(-0.5, 0.5, (4096, 3)) * room.size
-        if len(own):  # mostly near where the rig's own bodies were
-            near = rng.choice(np.nanmean(own, axis=1), 3072)
-            spots[: len(near)] = rng.normal(near, 0.25 * np.median(body_sizes(own)))
-        spots[:, 2] = np.median(np.nanmean(poses[..., 2], axis=1))
-        spots = spots[(sees(self.rig.cameras, torch.tensor(spots).float()).sum(dim=0) >= 2).numpy()]
-        if not len(spots):
+    def _spots(self, height: float, own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Where bodies may be: mostly near the rig's `own`, or else where most cameras look."""
+        spots = self.room.center + rng.uniform(-0.5, 0.5, (_SPOTS, 3)) * self.room.size
+
+        def views() -> np.ndarray:
+            spots[:, 2] = height
+            return sees(self.rig.cameras, torch.tensor(spots).float()).sum(dim=0).numpy()
+
+        if len(own):
+            near = rng.choice(np.nanmean(own, axis=1), _USUAL_SPOTS)
+            spots[:_USUAL_SPOTS] = rng.normal(near, 0.25 * np.median(body_sizes(own)))
+        else:
+            counts = views()
+            spots[:_USUAL_SPOTS] = rng.choice(spots[counts >= 0.75 * counts.max()], _USUAL_SPOTS)
+        if not (seen := views() >= 2).any():
             raise InputError("No two cameras see any part of the `room`. Run `rig check`.")
+        return spots[seen]
+
+    def _placed(self, poses: np.ndarray, own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        count, spots = (
+            len(poses),
+            self._spots(np.median(np.nanmean(poses[..., 2], axis=1)), own, rng),
+        )
         base = np.nanmean(poses, axis=1, keepdims=True)
         base[..., 2] = np.nanmin(poses[..., 2], axis=1, keepdims=True)
         turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi, (count, 1))).as_matrix()
