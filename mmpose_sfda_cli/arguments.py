@@ -173,6 +173,13 @@ def parser() -> argparse.ArgumentParser:
     poses.add_argument("--model", metavar="DIR", help="of `rig train` (default: geometry alone)")
     poses.add_argument("--out", metavar="DIR", required=True, help="a new folder")
     poses.add_argument(
+        "--smooth",
+        type=float,
+        default=0,
+        metavar="FRAMES",
+        help="steady the joints over time; 2 suits walking at 25 fps (default: 0, off)",
+    )
+    poses.add_argument(
         "--video",
         action=argparse.BooleanOptionalAction,
         help="an overlay (default: if there is footage)",

@@ -1,8 +1,11 @@
 """3D poses from a calibrated rig, by geometry alone or with a trained model."""
 
 import contextlib
+import math
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +15,10 @@ from tqdm import tqdm
 from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
 from mmpose_sfda.apis.rig_loading import Recording, RigOptions
 from mmpose_sfda.compat.devices import on_device
+from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.bodies import VIEWS_AT_ONCE, find_bodies
 from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.geometry.smoothing import REACH, smoothed
 from mmpose_sfda.geometry.tracking import Tracker
 from mmpose_sfda.io.poses3d import Frame3D, Writer, json_writer, trc_writer
 from mmpose_sfda.io.results import check_unused, mark_results, write_summary
@@ -26,6 +31,7 @@ from mmpose_sfda.visualization.rigs import draw_views
 
 _USUAL_FPS = 30.0  # stands in for an unknown rate, where it only sets a pace
 _REMEMBERED_SECONDS, _FEWEST_TRC_FRAMES = 2, 10
+_MOST_SMOOTHING = 100
 
 
 def track(
@@ -53,6 +59,22 @@ def track(
             yield Frame3D(number, sorted(ids), joints[mine][order], scores[mine][order])
 
 
+def _steadied(frames: Iterator[Frame3D], sigma: float) -> Iterator[Frame3D]:
+    """Consecutive `frames`, with each body's joints smoothed. No joint is added or lost."""
+    reach = math.ceil(REACH * sigma)
+    window: deque[Frame3D | None] = deque([None] * (2 * reach), 2 * reach + 1)
+    for newest in chain(frames, [None] * reach):
+        window.append(newest)
+        if (frame := window[reach]) is None:
+            continue
+        joints = frame.joints.copy()
+        for own, person in zip(joints, frame.ids):
+            seen = [(f, f.ids.index(person)) for f in window if f and person in f.ids]
+            rows = [((f.number - frame.number) / sigma, f.joints[n], f.scores[n]) for f, n in seen]
+            np.copyto(own, smoothed(*map(np.array, zip(*rows))), where=np.isfinite(own))
+        yield frame._replace(joints=joints)
+
+
 @contextlib.contextmanager
 def _overlay_writer(path: Path, recording: Recording, take: Take) -> Iterator[Writer]:
     films = {
@@ -77,6 +99,7 @@ def rig_predict(
     out: str | Path,
     *,
     model: str | Path | None = None,
+    smooth: float = 0,
     video: bool | None = None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -85,12 +108,15 @@ def rig_predict(
     Args:
         source: A folder with a video, image folder or 2D poses for each camera.
         model: The folder of `rig_train`. With none, geometry alone gives the poses.
+        smooth: The sigma, in frames, of a fit over time. 0 leaves each frame as it is found.
         video: Whether to write `overlay.mp4`. Default: if there is footage to draw on.
         options: The fields of `RigOptions`, and the options of `predict`.
 
     Returns:
         The contents of `summary.json`.
     """
+    if not 0 <= smooth <= _MOST_SMOOTHING:
+        raise InputError(f"--smooth must be from 0 to {_MOST_SMOOTHING} frames, not {smooth}.")
     folder, start = check_unused(out), time.perf_counter()
     reading = RigOptions.of(**options)
     with on_device(options.get("device")):
@@ -111,6 +137,7 @@ def rig_predict(
             writers.append(_overlay_writer(folder / "overlay.mp4", recording, take))
         opened = [stack.enter_context(writer) for writer in writers]
         frames = track(recording.rig, take, range(len(take)), fps, trained)
+        frames = _steadied(frames, smooth) if smooth else frames
         for frame in tqdm(
             frames, desc="Triangulating", total=len(take), unit="frame", disable=None
         ):
@@ -122,6 +149,7 @@ def rig_predict(
         dict(
             **describe_rig(recording, faults, bodies),
             model=model and str(model),
+            smooth=smooth,
             frames=len(take),
             fps=fps,
             people=people,

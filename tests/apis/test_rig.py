@@ -62,6 +62,24 @@ def test_openpose_folders_become_poses_and_trc_files(calibration, tmp_path, caps
     np.testing.assert_allclose(table[0, 5:8], [x, z, -y], atol=1e-4)
 
 
+def test_smoothing_lowers_the_error_and_fills_no_gap(calibration, tmp_path):
+    views = STAGE.detections()[:2]
+    for frames in views:
+        frames[30] = frames[30][:0]
+    given = [str(calibration), str(write_openpose(tmp_path / "in", views))]
+    found = []
+    for smooth in ("0", "2"):
+        main(["rig", "predict", *given, "--out", str(tmp_path / smooth), "--smooth", smooth])
+        frames = json.loads((tmp_path / smooth / "poses3d.json").read_text())["frames"]
+        assert len(frames) == 60 and frames.pop(30) == dict(frame=30, people=[])
+        xyz = np.array([[person["xyz"] for person in frame["people"]] for frame in frames], float)
+        found.append(errors(xyz, np.delete(STAGE.joints, 30, axis=0)))
+    assert (np.isnan(found[0]) == np.isnan(found[1])).all() and np.isnan(found[0]).any()
+    assert np.nanmedian(found[1]) < 0.9 * np.nanmedian(found[0])
+    with pytest.raises(InputError, match="--smooth must be"):
+        rig_predict(*given, tmp_path / "never", smooth=float("nan"))
+
+
 @pytest.mark.parametrize("kind", ["inferencer", "demo", "images"])
 def test_mmposes_output_of_a_body_the_size_of_a_mouse(kind, tmp_path):
     small = stage(views=3, frames=12).scaled(0.04)

@@ -76,10 +76,12 @@ def accuracy(data: Path, scratch: Path, args: argparse.Namespace) -> str:
             models = {"geometry": None} | {f"model {n}": folder / f"model{n}" for n in args.seeds}
             for seed, model in zip(args.seeds, list(models.values())[1:]):
                 quietly(rig_train, **given, out=model, minutes=args.minutes, seed=seed)
-            for name, model in models.items():
-                quietly(rig_predict, **given, out=folder / name, model=model)
-                runs[str(count), name].append(scores(folder / name, truth))
-    return _table(["Cameras", "By"], runs)
+            models |= {"given": args.model} if args.model else {}
+            for (name, model), smooth in itertools.product(models.items(), args.smooth):
+                out = folder / f"{name} {smooth}"
+                quietly(rig_predict, **given, out=out, model=model, smooth=smooth)
+                runs[str(count), name, f"{smooth:g}"].append(scores(out, truth))
+    return _table(["Cameras", "By", "Smooth"], runs)
 
 
 def unseen(data: Path, scratch: Path, args: argparse.Namespace) -> str:
@@ -193,6 +195,8 @@ def main() -> None:
     parser.add_argument("--cameras", type=int, nargs="+", default=[5, 4, 3, 2], help="how many")
     parser.add_argument("--seeds", type=int, nargs="*", default=[0], help="none: geometry alone")
     parser.add_argument("--minutes", type=float, help="of each `rig train` (default: its own)")
+    parser.add_argument("--smooth", type=float, nargs="+", default=[0, 2], help="for `accuracy`")
+    parser.add_argument("--model", type=Path, help="a finished run, which `accuracy` scores too")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         print(tables[args.table](args.data, Path(scratch), args))
