@@ -35,9 +35,7 @@ def _dtype(code: Any, kinds: str) -> np.dtype:
 _REBUILDERS = {
     "multiarray._reconstruct": _empty_array,
     "multiarray.scalar": lambda dtype, data: _scalar(dtype, data),  # with no data, it allocates
-    "numeric._frombuffer": lambda *parts: _frombuffer(
-        *parts
-    ).copy(),  # a view could be left dangling
+    "numeric._frombuffer": lambda *parts: _frombuffer(*parts).copy(),  # a view could dangle
 }
 PLAIN_DATA: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,

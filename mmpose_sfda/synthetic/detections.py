@@ -84,12 +84,8 @@ class Detector:
             torch.rand_like(score), _uniform(level, -0.4, 0.4).clamp(min=0) * (score > 0)
         )
         score = (score * _uniform(level, 0.7, 1.2)).clamp(0, 1)
-        found = (
-            shown
-            & self._views(shown.float().mean(dim=-1, keepdim=True))
-            & (score > 0)
-            & pixels.isfinite().all(dim=-1)
-        )
+        views = self._views(shown.float().mean(dim=-1, keepdim=True))
+        found = shown & views & (score > 0) & pixels.isfinite().all(dim=-1)
         return torch.cat([pixels, score[..., None]], dim=-1).where(found[..., None], 0)
 
     def _subjects(self, poses: Tensor, views: int) -> Tensor:
@@ -127,6 +123,5 @@ class Detector:
         body, views = shown[:, :1], shown.shape[1]
         count = _uniform(body, 2, views + 1).floor()
         count = count.where(torch.rand_like(body) < self.fewer_views, views)
-        return (torch.rand_like(shown) - (shown > 0.5).float()).argsort(dim=1).argsort(
-            dim=1
-        ) < count
+        draw = torch.rand_like(shown) - (shown > 0.5).float()
+        return draw.argsort(dim=1).argsort(dim=1) < count

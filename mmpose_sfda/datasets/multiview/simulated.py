@@ -132,10 +132,8 @@ class SimulatedRigDataset(MultiViewDataset):
         return spots[seen]
 
     def _placed(self, poses: np.ndarray, own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        count, spots = (
-            len(poses),
-            self._spots(np.median(np.nanmean(poses[..., 2], axis=1)), own, rng),
-        )
+        count, height = len(poses), np.median(np.nanmean(poses[..., 2], axis=1))
+        spots = self._spots(height, own, rng)
         base = np.nanmean(poses, axis=1, keepdims=True)
         base[..., 2] = np.nanmin(poses[..., 2], axis=1, keepdims=True)
         turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi, (count, 1))).as_matrix()
