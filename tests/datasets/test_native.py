@@ -12,6 +12,7 @@ from mmpose_sfda.datasets.native.splits import seeded_split
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.arrays import read_npy, read_pickle
 from mmpose_sfda.io.images import read_image
+from tests.tiny import Call
 
 MPII_NAMES = dict(pelvis="mid_hip", thorax="neck", upper_neck="head_bottom")
 SIZES = {  # training and test samples in tests/layouts.py
@@ -120,16 +121,8 @@ def test_a_seeded_split_keeps_groups_whole(seed):
     assert not set(groups[train]) & set(groups[test]) and 54 <= len(test) <= 60
 
 
-class Payload:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return os.mkdir, (str(self.path),)
-
-
 def test_data_that_would_run_code_is_refused(tmp_path):
-    payload = Payload(tmp_path / "ran")
+    payload = Call(os.mkdir, str(tmp_path / "ran"))
     (tmp_path / "a.pickle").write_bytes(pickle.dumps(payload))
     np.save(tmp_path / "a.npy", np.array([payload]))
     for read, name in [(read_pickle, "a.pickle"), (read_npy, "a.npy")]:

@@ -7,6 +7,7 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.arrays import read_npy, read_pickle
 from tests.tiny import Call
 
+DTYPES = ["?", "u1", "<i2", ">i4", "i8", "f2", "f4", ">f8", "c8", "S3", "U2", ">U2", "O"]
 REBUILD = np.zeros(0).__reduce__()[0]
 
 
@@ -22,25 +23,9 @@ def array(shape, dtype, data):
 @pytest.mark.parametrize("protocol", range(6))
 def test_any_plain_array_comes_back_as_it_was(tmp_path, protocol):
     rng, arrays = np.random.default_rng(protocol), []
-    for code in [
-        "?",
-        "u1",
-        "<i2",
-        ">i4",
-        "i8",
-        "f2",
-        "f4",
-        ">f8",
-        "c8",
-        "S3",
-        "U2",
-        ">U2",
-        "O",
-    ] * 4:
-        values = rng.integers(0, 99, rng.integers(0, 4, rng.integers(0, 4))).astype(code)
-        arrays.append(
-            np.asarray(values, code).T if rng.random() < 0.5 else np.asarray(values, code)
-        )
+    for code in DTYPES * 4:
+        values = np.asarray(rng.integers(0, 99, rng.integers(0, 4, rng.integers(0, 4))), code)
+        arrays.append(values.T if rng.random() < 0.5 else values)
     found = read(dict(arrays=arrays, again=arrays, one=np.float32(0.5)), tmp_path, protocol)
     assert found["one"] == 0.5 and found["again"] is found["arrays"]
     for ours, theirs in zip(found["arrays"], arrays, strict=True):

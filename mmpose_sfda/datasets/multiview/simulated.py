@@ -113,21 +113,20 @@ class SimulatedRigDataset(MultiViewDataset):
             parts.append(varied(own, rest, mirror_order(names), rng))
         return rng.permutation(np.concatenate(parts))
 
+    def _views(self, spots: np.ndarray) -> np.ndarray:
+        return sees(self.rig.cameras, torch.tensor(spots).float()).sum(dim=0).numpy()
+
     def _spots(self, height: float, own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Where bodies may be: mostly near the rig's `own`, or else where most cameras look."""
         spots = self.room.center + rng.uniform(-0.5, 0.5, (_SPOTS, 3)) * self.room.size
-
-        def views() -> np.ndarray:
-            spots[:, 2] = height
-            return sees(self.rig.cameras, torch.tensor(spots).float()).sum(dim=0).numpy()
-
+        spots[:, 2] = height
         if len(own):
             near = rng.choice(np.nanmean(own, axis=1), _USUAL_SPOTS)
-            spots[:_USUAL_SPOTS] = rng.normal(near, 0.25 * np.median(body_sizes(own)))
+            spots[:_USUAL_SPOTS, :2] = rng.normal(near, 0.25 * np.median(body_sizes(own)))[:, :2]
         else:
-            counts = views()
+            counts = self._views(spots)
             spots[:_USUAL_SPOTS] = rng.choice(spots[counts >= 0.75 * counts.max()], _USUAL_SPOTS)
-        if not (seen := views() >= 2).any():
+        if not (seen := self._views(spots) >= 2).any():
             raise InputError("No two cameras see any part of the `room`. Run `rig check`.")
         return spots[seen]
 
