@@ -19,6 +19,13 @@ def _widest_angle(rays: Tensor) -> Tensor:
     return (rays @ rays.mT).where(both, 1).amin(dim=(-2, -1)).clamp(-1, 1).acos()
 
 
+def sight_lines(cameras: Camera, poses: Tensor) -> tuple[Tensor, Tensor]:
+    """The `rays` and `scores` of `Sightings.of`, which cost far less than its `sizes`."""
+    rays = cameras.rays(poses[..., :2].flatten(-3, -2)).view(poses.shape)
+    found = (poses[..., 2] >= MIN_SCORE) & rays.isfinite().all(dim=-1)
+    return rays.where(found[..., None], 0), poses[..., 2].clamp(max=1).where(found, 0)
+
+
 class Sightings(NamedTuple):
     """2D poses as rays in the world. Every field has the same leading dimensions."""
 
@@ -29,12 +36,10 @@ class Sightings(NamedTuple):
     @classmethod
     def of(cls, cameras: Camera, poses: Tensor) -> "Sightings":
         """From (..., V, P, K, 3) x, y and score, for (V,) cameras."""
-        rays = cameras.rays(poses[..., :2].flatten(-3, -2)).view(poses.shape)
-        found = (poses[..., 2] >= MIN_SCORE) & rays.isfinite().all(dim=-1)
-        rays = rays.where(found[..., None], 0)
+        rays, scores = sight_lines(cameras, poses)
         parts = rays.flatten(0, -3).split(_PAIRS_AT_ONCE // rays.shape[-2] ** 2 + 1)
         sizes = torch.cat([_widest_angle(part) for part in parts]).view(rays.shape[:-2])
-        return cls(rays, poses[..., 2].clamp(max=1).where(found, 0), sizes)
+        return cls(rays, scores, sizes)
 
     def view(self, camera: int) -> "Sightings":
         """One camera's part of (F, V, ...) sightings."""

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from mmpose_sfda.geometry.bodies import FEWEST_JOINTS, Bodies, find_bodies
 from mmpose_sfda.geometry.cameras import Camera, Rig
-from mmpose_sfda.geometry.triangulation import Sightings, nearest_point, rough_centres
+from mmpose_sfda.geometry.triangulation import nearest_point, rough_centres, sight_lines
 
 _VIEWS = 8  # a body's surest
 _WIDTHS = (0.01, 0.03, 0.1)  # of the heatmaps
@@ -42,6 +42,11 @@ class _Evidence(NamedTuple):
 def _gain(logits: Tensor) -> Tensor:
     """Bounded, so that the triangulation stays well conditioned in fp32."""
     return (6 * (logits / 3).tanh()).exp()
+
+
+def _shares(weights: Tensor, least_total: float) -> Tensor:
+    """As `F.normalize(weights, p=1)`, which takes nine times as long on a CPU."""
+    return weights / weights.sum(dim=-1, keepdim=True).clamp(min=least_total)
 
 
 class _Stage(nn.Module):
@@ -94,7 +99,7 @@ class _Stage(nn.Module):
         rays = F.relu(self.ray(torch.cat([*vectors, torch.stack(plain, dim=-1)], dim=-1)))
 
         usual = seen.scores**2 * (1 - 0.97 * seen.twin)
-        attention = 0.7 * shares + 0.3 * F.normalize(usual, p=1, dim=-1, eps=1e-6)
+        attention = 0.7 * shares + 0.3 * _shares(usual, 1e-6)
         pooled = (attention[..., None] * rays).sum(dim=2)
         # Along which directions the rays leave the joint open.
         open_ = ((shares[..., None] * seen.rays).mT @ seen.rays).flatten(-2)[
@@ -110,7 +115,7 @@ class _Stage(nn.Module):
 
         context = self.context(state).view_as(pooled) + self.mix(pooled)
         trust, step, logits = self.verdict(F.silu(context)).split([1, 3, 2], dim=-1)
-        gains = _gain(self.weight(F.relu(rays + context[:, :, None]))[..., 0])
+        gains = _gain(self.weight((rays + context[:, :, None]).relu_())[..., 0])
         weights = torch.cat([usual * heat[..., 2] * gains, 0.05 * _gain(trust)], dim=-1)
         guess = joints + 0.1 * (self.guess(state).view_as(joints) + step)
         return seen.triangulate(weights, guess), weights, state, logits
@@ -143,12 +148,12 @@ class RayNet(nn.Module):
         self.register_buffer("taught", torch.zeros(len(mirror), dtype=torch.bool))
         self.stages = nn.ModuleList(_Stage(len(mirror), channels, width) for _ in range(stages))
 
-    def _evidence(self, origins: Tensor, seen: Sightings) -> tuple[_Evidence, Tensor]:
+    def _evidence(self, origins: Tensor, rays: Tensor, scores: Tensor) -> tuple[_Evidence, Tensor]:
         """And the bodies' (N, 1, 3) centres, in millimetres."""
-        views = seen.scores.sum(dim=-1).topk(min(_VIEWS, origins.shape[1])).indices
+        views = scores.sum(dim=-1).topk(min(_VIEWS, origins.shape[1])).indices
         origins, rays, scores = (
             each[torch.arange(len(views), device=views.device)[:, None], views]
-            for each in (origins, seen.rays, seen.scores * self.taught)
+            for each in (origins, rays, scores * self.taught)
         )
         rays, scores = rays.transpose(1, 2), scores.transpose(1, 2)
         centres = rough_centres(origins[:, None], rays, scores)[:, None].nan_to_num(0, 0, 0)
@@ -161,35 +166,33 @@ class RayNet(nn.Module):
         far = origins.norm(dim=-1).clamp(min=0.1).log().expand_as(scores) - 1
         return _Evidence(feet, rays, scores, twin, far), centres
 
-    def forward(self, origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor, Tensor]:
-        """From the (N, V) sightings of N bodies by cameras at (N, V, 3) `origins`.
+    def forward(self, origins: Tensor, rays: Tensor, scores: Tensor) -> tuple[Tensor, ...]:
+        """From the (N, V) `sight_lines` of N bodies by cameras at (N, V, 3) `origins`.
 
         Returns:
             Each stage's (S, N, K, 3) joints, and the logits that (N, K) each of the last is right
             and that (N,) each body is real.
         """
-        evidence, centres = self._evidence(origins, seen)
+        evidence, centres = self._evidence(origins, rays, scores)
         weights = F.pad(evidence.scores**2 * (1 - evidence.twin), (0, 1), value=0.01)
         joints = evidence.triangulate(weights, torch.zeros_like(evidence.feet[:, :, 0]))
         state, found = joints.new_zeros(()), []
         for stage in self.stages:
-            shares = F.normalize(weights.detach(), p=1, dim=-1)
+            shares = _shares(weights.detach(), 1e-12)
             joints, weights, state, logits = stage(evidence, joints.detach(), shares, state)
             found.append(joints)
         return torch.stack(found) * self.size + centres, logits[..., 0], logits[..., 1].mean(dim=1)
 
     def loss(self, cameras: Camera, detections: Tensor, poses: Tensor) -> dict[str, Tensor]:
         """For (B, V, P, K, 3) detections, each in the slot of its one of (B, P, K, 3) `poses`."""
-        seen = Sightings(
-            *(f.transpose(1, 2).flatten(0, 1) for f in Sightings.of(cameras, detections))
-        )
+        rays, seen = (f.transpose(1, 2).flatten(0, 1) for f in sight_lines(cameras, detections))
         truth = poses.flatten(0, 1)
         known = truth.isfinite().all(dim=-1)
         self.taught |= known.any(dim=0)
-        reached = (seen.scores > 0).sum(dim=1) > 1
+        reached = (seen > 0).sum(dim=1) > 1
         proposed = reached.sum(dim=1) >= FEWEST_JOINTS * self.taught.sum()  # as by geometry
         origins = cameras.position.repeat_interleave(poses.shape[1], dim=0)
-        joints, right, real = self(origins, seen)
+        joints, right, real = self(origins, rays, seen)
         errors = (((joints - truth.nan_to_num(0)) / self.size).square().sum(dim=-1) + 1e-6).sqrt()
         counts = (known & proposed[:, None]).float()
         counts = counts / counts.sum().clamp(min=1)
@@ -210,11 +213,10 @@ class RayNet(nn.Module):
         if not len(bodies.frames):
             return bodies
         cameras, taught = cameras.to(device), self.taught.cpu()
-        seen = Sightings.of(cameras, bodies.poses[:, :, None].to(device))
-        seen = Sightings(*(field[:, :, 0] for field in seen))
-        found = self(cameras.position.expand(len(bodies.frames), -1, -1), seen)
+        rays, seen = (f[:, :, 0] for f in sight_lines(cameras, bodies.poses[:, :, None].to(device)))
+        found = self(cameras.position.expand(len(bodies.frames), -1, -1), rays, seen)
         joints, (scores, real) = found[0][-1].cpu(), (each.sigmoid().cpu() for each in found[1:])
-        given = (seen.scores > 0).any(dim=1).cpu() | (scores > _INFERRED)
+        given = (seen > 0).any(dim=1).cpu() | (scores > _INFERRED)
         joints = joints.where(given[..., None], torch.nan).where(taught[:, None], bodies.joints)
         scores = (scores.clamp(min=1e-3) * given).where(taught, bodies.scores)
         return Bodies(*(f[real > _REAL] for f in bodies._replace(joints=joints, scores=scores)))
