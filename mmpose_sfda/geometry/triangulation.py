@@ -20,7 +20,7 @@ def _widest_angle(rays: Tensor) -> Tensor:
 
 
 def sight_lines(cameras: Camera, poses: Tensor) -> tuple[Tensor, Tensor]:
-    """The `rays` and `scores` of `Sightings.of`, which cost far less than its `sizes`."""
+    """The `rays` and `scores` of `Sightings.of`, without the work of finding its `sizes`."""
     rays = cameras.rays(poses[..., :2].flatten(-3, -2)).view(poses.shape)
     found = (poses[..., 2] >= MIN_SCORE) & rays.isfinite().all(dim=-1)
     return rays.where(found[..., None], 0), poses[..., 2].clamp(max=1).where(found, 0)
