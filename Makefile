@@ -1,8 +1,9 @@
-# MMPose's xtcocotools has wheels up to Python 3.11.
-PYTHON ?= $(shell command -v python3.11 || command -v python3.10 || echo python3)
+# The version in .python-version if the machine has it, or else the next one.
+PYTHON ?= $(firstword $(foreach name,python$(shell cat .python-version) python3.15 python3,\
+	$(shell $(name) -c '' 2>/dev/null && echo $(name))))
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint dist
 
 demo: .venv/installed
 	$(BIN)/mmpose-sfda demo
@@ -16,7 +17,17 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: requirements.txt pyproject.toml setup.py
+# Each wheel is built from a source archive, so that it names no path of this machine.
+dist: build/tools
+	build/tools/bin/python -m build --outdir dist xtcocotools_stand_in
+	build/tools/bin/python -m build --outdir dist .
+	rm dist/*.tar.gz
+
+build/tools:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install build
+
+.venv/installed: requirements.txt pyproject.toml setup.py $(wildcard xtcocotools_stand_in/*/*.py)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"
 	touch $@

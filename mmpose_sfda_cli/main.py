@@ -1,6 +1,5 @@
 """The entry point. Each command is the function of its name in `mmpose_sfda.apis`."""
 
-import gc
 import os
 import sys
 import warnings
@@ -19,10 +18,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
         from mmpose_sfda import apis
-        from mmpose_sfda.apis.scripts import errors_in_one_line
+        from mmpose_sfda.apis.scripts import as_command
 
-        gc.freeze()  # so that neither a step nor the exit searches the imported modules
-        with errors_in_one_line():
+        with as_command():
             result = getattr(apis, command)(**options)
     except KeyboardInterrupt:
         resume = " Add --resume to the same command to go on." if "resume" in options else ""

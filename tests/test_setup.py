@@ -16,6 +16,8 @@ requirements = runpy.run_path(str(ROOT / "setup.py"))["requirements"]
         ("chumpy", ["chumpy==0.66"]),
         ("chumpy 0.66", []),
         ("mmcv-lite", []),
+        ("xtcocotools 1.14.3", ["xtcocotools==1.14.3+mmpose.sfda.1"]),
+        ("xtcocotools 1.14.3+mmpose.sfda.0", []),
     ],
 )
 def test_a_rival_in_the_environment_is_left_alone(tmp_path, installed, left_out):

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmengine.config import DictAction
 
 from mmpose_sfda.apis import browse
-from mmpose_sfda.apis.scripts import errors_in_one_line
+from mmpose_sfda.apis.scripts import as_command
 
 
 def main() -> None:
@@ -16,8 +16,8 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=8, help="samples of each data set")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE")
-    args = parser.parse_args()
-    with errors_in_one_line():
+    with as_command():
+        args = parser.parse_args()
         for path in browse(args.config, args.out, args.count, args.seed, args.cfg_options):
             print(path)
 

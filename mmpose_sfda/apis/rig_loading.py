@@ -50,7 +50,7 @@ class RigOptions(CameraOptions):
     predicting: Mapping[str, Any] | None = None
 
     @classmethod
-    def of(cls, **options: Any) -> "RigOptions":
+    def of(cls, **options: Any) -> RigOptions:
         """From the options of a command, whose unknown ones are those of `predict`."""
         own = cls.taken_from(options)
         BoxOptions(**{k: v for k, v in options.items() if k != "device"})  # refuses a misspelt one

@@ -75,7 +75,7 @@ class Length(NamedTuple):
     iters: int | None
 
     @classmethod
-    def of(cls, minutes: float | None, iters: int | None, default: float) -> "Length":
+    def of(cls, minutes: float | None, iters: int | None, default: float) -> Length:
         """From a user's options, checked. With neither, it is `default` minutes."""
         if minutes is not None and iters is not None:
             raise InputError("Give --minutes or --iters, not both.")

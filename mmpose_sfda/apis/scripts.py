@@ -1,5 +1,6 @@
 """What the scripts in `tools/` share."""
 
+import atexit
 import contextlib
 import errno
 import gc
@@ -7,6 +8,8 @@ import runpy
 import sys
 from collections.abc import Iterator
 
+from mmpose_sfda.compat.configs import keeping_spaces_in_options
+from mmpose_sfda.compat.loading import safe_loading
 from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
 
@@ -27,9 +30,17 @@ def errors_in_one_line() -> Iterator[None]:
         )
 
 
+@contextlib.contextmanager
+def as_command() -> Iterator[None]:
+    """Around the work of a process that is one of our commands."""
+    gc.freeze()  # so that no step searches the imported modules for garbage
+    atexit.register(gc.unfreeze)  # or triton's bindings would report them as leaks
+    with errors_in_one_line(), safe_loading(), keeping_spaces_in_options():
+        yield
+
+
 def run_mmpose_script(name: str) -> None:
     """Run `tools/<name>.py` of the installed MMPose, so that its flags are ours."""
     script = MMPOSE_FILES / "tools" / f"{name}.py"
-    gc.freeze()  # so that neither a step nor the exit searches the imported modules
-    with errors_in_one_line():
+    with as_command():
         runpy.run_path(str(script), run_name="__main__")

@@ -1,18 +1,15 @@
-"""The only place that patches other packages. Each patch acts only where it is needed."""
+"""Patches of other packages. Each turns a failure into a result, or acts in our own runs alone.
 
-import warnings
+Those that MMPose needs before anything has imported this package are in `mmpose_sfda_startup`.
+"""
 
-from mmpose_sfda.compat import binaries, checkpoints, configs, drawing, processes
+import mmpose_sfda_startup
+from mmpose_sfda.compat import configs, loading, processes
 
 
 def apply() -> None:
     """Make MMPose import, load checkpoints safely and run in several processes."""
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # hence the setuptools pin
-    stand_ins = [binaries.stand_in_for_mmcv_ops(), binaries.stand_in_for_coco_masks()]
-    if any(stand_ins):
-        processes.import_first_in_children(apply)
+    mmpose_sfda_startup.install()  # for a Python that skipped its start-up files
     processes.allow_ddp_on_cpu()
-    checkpoints.load_safely_in_mmengine()
+    loading.patch_mmengine()
     configs.format_each_config_once()
-    configs.keep_spaces_in_options()
-    drawing.allow_drawing_keypoints()

@@ -1,28 +1,24 @@
 """Loads mmengine's checkpoints without running code from them.
 
-torch 2.6+ refuses them, for their log history and numpy arrays. Older releases run whatever
-a file says. Both get the same short list of allowed names here.
+torch refuses them, for their log history and numpy arrays. It gets a short list of allowed names.
 """
 
 import collections
 import hashlib
 import os
 import re
-import types
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-import mmengine.runner.checkpoint
 import numpy as np
 import torch
 from mmengine.config import ConfigDict
 from mmengine.dist import barrier, get_local_rank
 from mmengine.logging import HistoryBuffer
-from mmengine.runner import CheckpointLoader
-from mmengine.utils import digit_version
 
 from mmpose_sfda.compat import pickles
+from mmpose_sfda.compat.protocols import safely_readable
 from mmpose_sfda.errors import InputError, check_version
 
 FORMAT_VERSION = 1  # of our own, in `meta.mmpose_sfda_format`
@@ -42,16 +38,11 @@ _ALLOWED: dict[str, Any] = {
     "collections.Counter": collections.Counter,
     "mmengine.config.config.ConfigDict": ConfigDict,
     "mmengine.logging.history_buffer.HistoryBuffer": HistoryBuffer,
+    **{  # how protocol 4 names those methods
+        f"mmengine.logging.history_buffer.HistoryBuffer.{name}": getattr(HistoryBuffer, name)
+        for name in _STATISTICS
+    },
 }
-
-
-class _TensorUnpickler(pickles.Unpickler):
-    allowed = {
-        **_ALLOWED,
-        "torch.Size": torch.Size,
-        "torch._utils._rebuild_parameter": torch._utils._rebuild_parameter,
-        "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
-    }
 
 
 def _is_torchscript(path: Path) -> bool:
@@ -64,17 +55,11 @@ def _is_torchscript(path: Path) -> bool:
 def _load(path: Path, map_location: Any) -> Any:
     if _is_torchscript(path):
         raise pickles.refusal("TorchScript")
-    if digit_version(torch.__version__) < digit_version("2.6.0"):
-        # Their `weights_only` has a known hole (CVE-2025-32434), so bring our own unpickler.
-        safe = types.SimpleNamespace(
-            __name__="pickle", Unpickler=_TensorUnpickler, load=_TensorUnpickler.read
-        )
-        return torch.load(path, map_location, pickle_module=safe)
     names = [(value, name) for name, value in _ALLOWED.items()]
     names.append((np.ndarray, "unnamed"))  # so arrays get their state, but no file can call it
     dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdSU"}
     with torch.serialization.safe_globals([*names, *dtypes]):
-        return torch.load(path, map_location, weights_only=True)
+        return torch.load(safely_readable(path), map_location, weights_only=True)
 
 
 def _download(url: str) -> Path:
@@ -94,14 +79,10 @@ def _download(url: str) -> Path:
     return path
 
 
-def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> dict[str, Any]:
-    """The contents of a checkpoint file or URL."""
-    name = os.fspath(filename)
-    path = _download(name) if re.match("https?://", name) else Path(name).expanduser()
-    if not path.is_file():
-        raise InputError(f"The checkpoint {path} does not exist. Name a .pth file that does.")
+def read_checkpoint(path: Path, map_location: Any = "cpu") -> Any:
+    """Whatever a checkpoint file holds, if that is only data."""
     try:
-        checkpoint = _load(path, map_location)
+        return _load(path, map_location)
     except Exception as error:  # a damaged file can raise nearly anything
         if refused := re.search(r"GLOBAL (\S+)", str(error)):
             raise InputError(
@@ -112,19 +93,18 @@ def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> d
             f"{path} is damaged or is not a PyTorch checkpoint ({type(error).__name__}). "
             "Copy or download it again."
         ) from error
+
+
+def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> dict[str, Any]:
+    """The contents of a checkpoint file or URL, less the config that a resume would run."""
+    name = os.fspath(filename)
+    path = _download(name) if re.match("https?://", name) else Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"The checkpoint {path} does not exist. Name a .pth file that does.")
+    checkpoint = read_checkpoint(path, map_location)
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} holds a {type(checkpoint).__name__}. Save a state dict instead.")
     if isinstance(checkpoint.get("meta"), dict):
         check_version(checkpoint["meta"].get("mmpose_sfda_format", 0), FORMAT_VERSION, path)
-        checkpoint["meta"].pop("config", None)  # Runner.resume() would run this text as Python
+        checkpoint["meta"].pop("config", None)
     return checkpoint
-
-
-def load_safely_in_mmengine() -> None:
-    """Send mmengine's own loads of files and URLs through `load_checkpoint`."""
-
-    def load_from_safe(filename: str, map_location: Any = None, **_: Any) -> dict[str, Any]:
-        return load_checkpoint(filename, map_location)
-
-    CheckpointLoader.register_scheme(["", "http://", "https://"], load_from_safe, force=True)
-    mmengine.runner.checkpoint.load_from_http = load_from_safe  # behind `torchvision://`

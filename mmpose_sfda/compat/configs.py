@@ -1,6 +1,9 @@
 """Patches for mmengine's configs."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import mmengine.config.config
 from mmengine.config import DictAction
@@ -20,12 +23,14 @@ def format_each_config_once() -> None:
     mmengine.config.config.FormatCode = format_code
 
 
-def keep_spaces_in_options() -> None:
-    """`--cfg-options` drops every space, even from a path. Keep them in a single value."""
+@contextlib.contextmanager
+def keeping_spaces_in_options() -> Iterator[None]:
+    """`--cfg-options` drops every space, even from a path. In the block, one value keeps them."""
     stock = DictAction._parse_iterable
 
     def parse(text: str) -> Any:
         value = stock(text)
         return text.strip("'\" ") if isinstance(value, str) else value
 
-    DictAction._parse_iterable = staticmethod(parse)
+    with mock.patch.object(DictAction, "_parse_iterable", staticmethod(parse)):
+        yield

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from mmengine.optim import DefaultOptimWrapperConstructor, MultiStepLR, OptimWrapper
-from mmengine.utils import digit_version
 from mmpose.registry import OPTIM_WRAPPER_CONSTRUCTORS, PARAM_SCHEDULERS
 from torch import nn
 
@@ -22,12 +21,9 @@ class FusedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
         if self.optim_wrapper_cfg.get("type") == "AmpOptimWrapper":
             self.optim_wrapper_cfg["type"] = "OptimWrapper"
             self.optim_wrapper_cfg.pop("loss_scale", None)
-        optimizer = getattr(torch.optim, str(self.optimizer_cfg["type"]), object)
+        optimizer = getattr(torch.optim, str(self.optimizer_cfg["type"]), torch.optim.Optimizer)
         device = next(model.parameters()).device.type
-        recent = digit_version(torch.__version__) >= digit_version("2.4.0")
-        if "fused" in inspect.signature(optimizer.__init__).parameters and (  # type: ignore[misc]
-            device == "cuda" or (device == "cpu" and recent)
-        ):
+        if "fused" in inspect.signature(optimizer).parameters and device in ("cuda", "cpu"):
             self.optimizer_cfg.setdefault("fused", True)
         return super().__call__(model)
 

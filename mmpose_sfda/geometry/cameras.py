@@ -35,7 +35,7 @@ class Camera(NamedTuple):
         size: Any,
         distortion: Any = (),
         fisheye: bool = False,
-    ) -> "Camera":
+    ) -> Camera:
         """One camera from OpenCV's arrays, checked."""
         matrix = np.reshape(matrix, (3, 3)).astype(float)
         if matrix[2, :2].any():
@@ -59,15 +59,15 @@ class Camera(NamedTuple):
         return camera
 
     @classmethod
-    def stack(cls, cameras: Sequence["Camera"]) -> "Camera":
+    def stack(cls, cameras: Sequence[Camera]) -> Camera:
         """A batch, along a new first dimension."""
         return cls(*map(torch.stack, zip(*cameras)))
 
-    def take(self, index: Any) -> "Camera":
+    def take(self, index: Any) -> Camera:
         """Index the leading dimensions."""
         return Camera(*(field[index] for field in self))
 
-    def to(self, *target: Any) -> "Camera":
+    def to(self, *target: Any) -> Camera:
         """On another device, or in another type."""
         return Camera(*(field.to(*target) for field in self))
 
@@ -96,7 +96,7 @@ class Camera(NamedTuple):
         x, y = lenses.undistort(x, y, self.distortion, self.fisheye)
         return F.normalize(torch.stack([x, y, torch.ones_like(x)], dim=-1) @ self.rotation, dim=-1)
 
-    def resized(self, zoom: Tensor | float) -> "Camera":
+    def resized(self, zoom: Tensor | float) -> Camera:
         """The camera of the same images, scaled by `zoom`."""
         principal = (self.principal + 0.5) * zoom - 0.5
         return self._replace(focal=self.focal * zoom, principal=principal, size=self.size * zoom)
@@ -120,7 +120,7 @@ class Rig:
     cameras: Camera  # (V, ...)
 
     @classmethod
-    def of(cls, cameras: Mapping[str, Camera]) -> "Rig":
+    def of(cls, cameras: Mapping[str, Camera]) -> Rig:
         """From single cameras by name."""
         if len(cameras) < 2:
             raise ValueError(f"a rig needs at least 2 cameras, not {len(cameras)}")
@@ -139,7 +139,7 @@ class Rig:
     def __hash__(self) -> int:
         return hash(self._numbers)
 
-    def __deepcopy__(self, memo: Any) -> "Rig":
+    def __deepcopy__(self, memo: Any) -> Rig:
         return self
 
     @cached_property

@@ -34,14 +34,14 @@ class Sightings(NamedTuple):
     sizes: Tensor  # (...,) the angle that the body spans
 
     @classmethod
-    def of(cls, cameras: Camera, poses: Tensor) -> "Sightings":
+    def of(cls, cameras: Camera, poses: Tensor) -> Sightings:
         """From (..., V, P, K, 3) x, y and score, for (V,) cameras."""
         rays, scores = sight_lines(cameras, poses)
         parts = rays.flatten(0, -3).split(_PAIRS_AT_ONCE // rays.shape[-2] ** 2 + 1)
         sizes = torch.cat([_widest_angle(part) for part in parts]).view(rays.shape[:-2])
         return cls(rays, scores, sizes)
 
-    def view(self, camera: int) -> "Sightings":
+    def view(self, camera: int) -> Sightings:
         """One camera's part of (F, V, ...) sightings."""
         return Sightings(*(field[:, camera] for field in self))
 

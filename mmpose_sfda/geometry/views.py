@@ -39,7 +39,7 @@ class View(NamedTuple):
         middle = (self.matrix.new_tensor(self.size) - 1) / 2
         return affine.transform(affine.invert(self.matrix), middle[None, None])[:, 0]
 
-    def warped(self, matrix: Tensor, size: tuple[int, int], cubic: bool = False) -> "View":
+    def warped(self, matrix: Tensor, size: tuple[int, int], cubic: bool = False) -> View:
         """A view of this view."""
         images = affine.warp(self.images.float(), matrix, size, cubic)
         return View(images, matrix @ self.matrix, self.flip_indices)

@@ -36,7 +36,7 @@ class Instances:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def evenly(self, count: int) -> "Instances":
+    def evenly(self, count: int) -> Instances:
         """At most `count` of them, spread over the footage."""
         return Instances(self.footage, evenly(self.rows, count))
 

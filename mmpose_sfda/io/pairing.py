@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 from mmpose_sfda.errors import InputError
 
-T = TypeVar("T")
-Words = list[str | int]
+type Words = list[str | int]
 
 
 def _words(name: str) -> Words:
@@ -27,7 +25,7 @@ def _same_number(camera: Words, file: Words) -> bool:
 _RULES: list[Callable[[Words, Words], bool]] = [list.__eq__, _within, _same_number]
 
 
-def pair(cameras: Sequence[str], files: Mapping[T, str]) -> dict[str, T]:
+def pair[T](cameras: Sequence[str], files: Mapping[T, str]) -> dict[str, T]:
     """The cameras' files, given with their names. The strictest rule that pairs the most decides.
 
     `cam_01` is `cam01`, is within `trial2_cam1_json`, and has the number of `Camera1`.

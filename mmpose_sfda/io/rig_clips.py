@@ -35,7 +35,7 @@ class RigClips(NamedTuple):
         pictures: Mapping[str, Pictures],
         offsets: Mapping[str, int],
         footage: Footage,
-    ) -> "RigClips":
+    ) -> RigClips:
         """From each camera's `pictures`, which are part of `footage`."""
         places = {
             path.resolve(): (view, number - offsets.get(name, 0))
@@ -63,7 +63,7 @@ class RigClips(NamedTuple):
         write_json(path, dict(version=FORMAT_VERSION, **numbers))
 
     @classmethod
-    def read(cls, path: Path) -> "RigClips":
+    def read(cls, path: Path) -> RigClips:
         """What `write` wrote."""
         with parsing(path, "`views` and `starts`", "Adapt into a new folder."):
             stored = read_json(path)

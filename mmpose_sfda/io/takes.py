@@ -44,7 +44,7 @@ class Pictures:
         for number in numbers if self.images else ():
             try:
                 yield read_image(self.images[number])
-            except (KeyError, InputError):
+            except KeyError, InputError:
                 yield None
         yield from repeat(None)
 

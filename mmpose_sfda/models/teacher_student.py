@@ -31,7 +31,7 @@ from mmpose_sfda.models.wrapper import EstimatorWrapper, build_estimator
 class Step:
     """What the losses of one training step share. Each part is computed once, if asked for."""
 
-    model: "TeacherStudent"
+    model: TeacherStudent
     target: dict[str, Any]
     easy: dict[str, Any]
 
@@ -155,7 +155,7 @@ class TeacherStudent(EstimatorWrapper):
             state_dict.clear()
             state_dict.update(self.state_dict(prefix=prefix))
 
-    def train(self, mode: bool = True) -> "TeacherStudent":
+    def train(self, mode: bool = True) -> TeacherStudent:
         """The teacher stays in eval mode; `MeanTeacherHook` decides for the BatchNorm layers."""
         self.training = mode
         self.student.train(mode)

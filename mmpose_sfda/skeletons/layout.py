@@ -18,7 +18,7 @@ class Layout:
     links: tuple[tuple[str, str], ...]
 
     @classmethod
-    def of(cls, name: str, keypoints: str, chains: str) -> "Layout":
+    def of(cls, name: str, keypoints: str, chains: str) -> Layout:
         """From names split by spaces, and chains of them such as `hip-knee-ankle`.
 
         A `*` stands for `left`, then `right`.
@@ -33,7 +33,7 @@ class Layout:
         return cls(name, tuple(both_sides(keypoints)), tuple(links))
 
     @classmethod
-    def listed(cls, keypoints: Sequence[str], links: Iterable[Sequence[int]] = ()) -> "Layout":
+    def listed(cls, keypoints: Sequence[str], links: Iterable[Sequence[int]] = ()) -> Layout:
         """From names, and links by index."""
         return cls(
             "listed", tuple(keypoints), tuple((keypoints[a], keypoints[b]) for a, b in links)
@@ -43,7 +43,7 @@ class Layout:
         if unknown := {end for link in self.links for end in link} - set(self.keypoints):
             raise ValueError(f"The links of {self.name} name unknown keypoints: {sorted(unknown)}")
 
-    def __deepcopy__(self, memo: Any) -> "Layout":
+    def __deepcopy__(self, memo: Any) -> Layout:
         return self  # mmengine copies every sample's metainfo, at each step
 
     def indices(self, names: tuple[str, ...]) -> list[int]:

@@ -38,7 +38,7 @@ class Body:
     root_height: float
 
     @classmethod
-    def of(cls, root_height: float, *bones: Bone) -> "Body":
+    def of(cls, root_height: float, *bones: Bone) -> Body:
         """From bones that may stand for both sides."""
         return cls(tuple(each for bone in bones for each in _sides(bone)), root_height)
 

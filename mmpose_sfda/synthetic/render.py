@@ -43,7 +43,7 @@ def _near(color: Color, spread: float, rng: np.random.Generator) -> np.ndarray:
 def _capsules(image: np.ndarray, ends: ArrayLike, radii: ArrayLike, colors: ArrayLike) -> None:
     """Paint N of them, in order, between (N, 2, 2) ends."""
     points = (np.clip(ends, -1e4, 1e4) * 2**_SUBPIXEL_BITS).astype(int).tolist()
-    widths = np.multiply(radii, 2).round().clip(1, 255).astype(int).tolist()
+    widths = (2 * np.asarray(radii)).round().clip(1, 255).astype(int).tolist()
     for (start, end), width, color in zip(points, widths, np.asarray(colors).tolist()):
         cv2.line(image, start, end, color, width, cv2.LINE_AA, _SUBPIXEL_BITS)
 

@@ -1,4 +1,5 @@
 import os
+import zipfile
 
 import numpy as np
 import pytest
@@ -7,56 +8,66 @@ from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
+from mmpose_sfda.compat.loading import safe_loading
 from mmpose_sfda.errors import InputError
-from tests.tiny import Call
+from tests.tiny import Call, same_weights
 
 
-@pytest.fixture(params=["this torch", "the path for torch < 2.6"])
-def _either_loader(request, monkeypatch):
-    if request.param != "this torch":
-        monkeypatch.setattr(torch, "__version__", "2.1.2")
+@pytest.fixture
+def _torch_told_to_trust(monkeypatch):
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # a common workaround
 
 
-@pytest.mark.usefixtures("_either_loader")
-def test_an_mmengine_checkpoint_loads(tmp_path):
+@pytest.mark.usefixtures("_torch_told_to_trust")
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_an_mmengine_checkpoint_loads(tmp_path, protocol, zipped):
     contents = dict(
-        state_dict=dict(w=torch.arange(3.0)),
+        state_dict=dict(w=torch.arange(3.0), n=torch.tensor(7), h=torch.ones(2).half()),
         history=HistoryBuffer([1.0, 3.0], [1, 1]),
         meta=dict(colors=np.ones((2, 3), np.uint8), best=np.float64(0.5)),
         others=[np.array(["né"]), np.arange(3, dtype=">i4"), np.zeros((0, 2))],
+        words=["collections", "x" * 300, "x" * 300, b"\xff", *map(str, range(30000))],
     )
-    torch.save(contents, tmp_path / "a.pth")
+    how = dict(pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    torch.save(contents, tmp_path / "a.pth", **how)
     loaded = load_checkpoint(tmp_path / "a.pth")
     assert loaded["state_dict"]["w"].tolist() == [0, 1, 2]
+    assert same_weights(loaded["state_dict"], contents["state_dict"])
+    assert loaded["words"] == contents["words"]
     assert loaded["history"].mean() == 2
     assert loaded["meta"]["colors"].sum() == 6 and loaded["meta"]["best"] == 0.5
     assert [each.tolist() for each in loaded["others"]] == [["né"], [0, 1, 2], []]
 
 
-@pytest.mark.usefixtures("_either_loader")
-@pytest.mark.parametrize("load", [load_checkpoint, CheckpointLoader.load_checkpoint])
-def test_code_in_a_checkpoint_is_refused(tmp_path, load):
+@pytest.mark.usefixtures("_torch_told_to_trust")
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize(
+    "load", [load_checkpoint, safe_loading()(CheckpointLoader.load_checkpoint)]
+)
+def test_code_in_a_checkpoint_is_refused(tmp_path, load, protocol):
     for payload in (
         Call(os.mkdir, str(tmp_path / "ran")),
         Call(getattr, HistoryBuffer, "__init__"),
         np.array([None]),
     ):
-        torch.save(dict(state_dict=payload), tmp_path / "a.pth")
+        torch.save(dict(state_dict=payload), tmp_path / "a.pth", pickle_protocol=protocol)
         with pytest.raises(InputError, match=r"a\.pth .* could run code"):
             load(str(tmp_path / "a.pth"))
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.usefixtures("_either_loader")
+@pytest.mark.usefixtures("_torch_told_to_trust")
 def test_a_checkpoint_cannot_make_pointers_of_its_bytes(tmp_path):
     torch.save(dict(forged=Call(np.ndarray, (1,), "O", bytes(8))), tmp_path / "a.pth")
     assert load_checkpoint(tmp_path / "a.pth")["forged"].size == 0
 
 
-@pytest.mark.usefixtures("_either_loader")
+@pytest.mark.usefixtures("_torch_told_to_trust")
 def test_torchscript_is_refused(tmp_path):
-    torch.jit.script(torch.nn.Identity()).save(str(tmp_path / "a.pth"))
+    torch.save({}, tmp_path / "a.pth")
+    with zipfile.ZipFile(tmp_path / "a.pth", "a") as archive:  # what marks such an archive
+        archive.writestr("a/constants.pkl", b"")
     with pytest.raises(InputError, match="asks for TorchScript"):
         load_checkpoint(tmp_path / "a.pth")
 
@@ -83,5 +94,6 @@ def test_addresses_that_end_alike_are_kept_apart(tmp_path, monkeypatch):
         torch.hub, "download_url_to_file", lambda url, to: torch.save(dict(url=url), to)
     )
     urls = [f"https://models.invalid/{name}/model.pth" for name in ("a", "b", "a")]
-    assert [CheckpointLoader.load_checkpoint(url)["url"] for url in urls] == urls
+    with safe_loading():
+        assert [CheckpointLoader.load_checkpoint(url)["url"] for url in urls] == urls
     assert len(list(tmp_path.rglob("*.pth"))) == 2

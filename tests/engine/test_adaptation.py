@@ -21,7 +21,7 @@ def test_both_networks_start_as_the_source(tiny, tmp_path):
     )
     runner.train()
     assert equal[:2] == [[True, True], [False, False]]
-    assert runner.optim_wrapper.optimizer.defaults["fused"] or torch.__version__ < "2.4"
+    assert runner.optim_wrapper.optimizer.defaults["fused"]
 
 
 def test_the_teacher_follows_the_student_and_the_rate_halves(tiny, tmp_path):

@@ -94,7 +94,6 @@ def test_the_domain_score_leaves_other_modules_alone():
     assert not torch.equal(held, flat(total.backbone) != flat(plain.backbone))
 
 
-@pytest.mark.skipif(torch.__version__ < "2.3", reason="no loss scaling on a CPU")
 @pytest.mark.parametrize("amp_dtype", [None, "bfloat16", "float16"])
 def test_mixed_precision_and_resume(amp_dtype):
     def start():

@@ -44,7 +44,7 @@ class Spent:
         self._depth -= 1
         self.seconds += 0 if self._depth else now()
 
-    def watch(self, owner: Any, name: str) -> "Spent":
+    def watch(self, owner: Any, name: str) -> Spent:
         """Count every call of the function `owner.name`."""
         stock = getattr(owner, name)
 
@@ -58,7 +58,7 @@ class Spent:
         setattr(owner, name, timed)
         return self
 
-    def watch_networks(self) -> "Spent":
+    def watch_networks(self) -> Spent:
         """Count every network's forward pass in this process, and every backward pass."""
         hooks = nn.modules.module
         hooks.register_module_forward_pre_hook(

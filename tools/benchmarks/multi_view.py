@@ -103,7 +103,7 @@ def held_out_figures(calibration: Path, predicted: Path, view: int) -> list[floa
     tracker, spreads = Tracker(len(take)), []
     ids = np.concatenate([tracker(f, bodies.joints[bodies.frames == f].numpy()) for f in frames])
     ends = np.array([take.layout.indices(limb) for limb in _LIMBS])
-    lengths = bodies.joints[:, ends].diff(dim=2)[:, :, 0].norm(dim=-1)
+    lengths = bodies.joints[:, torch.as_tensor(ends)].diff(dim=2)[:, :, 0].norm(dim=-1)
     for person in np.unique(ids):
         own = lengths[ids == person]
         if len(own) >= len(take) / 4:

@@ -2,11 +2,8 @@
 
 import math
 import random
-from typing import TypeVar
 
 import numpy as np
-
-Item = TypeVar("Item")
 
 
 def seeded_split(groups: np.ndarray, test_share: float, split: str) -> np.ndarray:
@@ -23,7 +20,7 @@ def seeded_split(groups: np.ndarray, test_share: float, split: str) -> np.ndarra
     return np.flatnonzero(tested[group_of] == (split == "test"))
 
 
-def shuffled_cut(samples: list[Item], split: str) -> list[Item]:
+def shuffled_cut[Item](samples: list[Item], split: str) -> list[Item]:
     """RegDA's split, which the papers follow: the first fifth, 3200 at most, is for testing."""
     samples = list(samples)
     random.Random(42).shuffle(samples)

@@ -31,7 +31,7 @@ class Trial:
         self,
         cameras: Camera,
         poses: Sequence[Tensor],
-        like: "Trial | None" = None,
+        like: Trial | None = None,
         changed: Sequence[int] = (),
     ) -> None:
         self.cameras, self.poses, self.views = cameras, list(poses), tuple(range(len(poses)))
@@ -46,12 +46,12 @@ class Trial:
                 value = _pair_mismatch(self._seen[a], self._seen[b], origins[b] - origins[a])
                 self.pairs[a, b] = self.pairs[b, a] = value
 
-    def with_cameras(self, other: Camera, views: Sequence[int]) -> "Trial":
+    def with_cameras(self, other: Camera, views: Sequence[int]) -> Trial:
         """With some of the cameras taken from `other`."""
         mixed = [(other if view in views else self.cameras).take(view) for view in self.views]
         return Trial(Camera.stack(mixed), self.poses, self, views)
 
-    def with_poses(self, other: Mapping[int, Tensor]) -> "Trial":
+    def with_poses(self, other: Mapping[int, Tensor]) -> Trial:
         """With some cameras' poses replaced."""
         poses = [other.get(view, own) for view, own in enumerate(self.poses)]
         return Trial(self.cameras, poses, self, list(other))

@@ -1,16 +1,16 @@
 """The calibration files of Anipose and Pose2Sim."""
 
+import tomllib
 from pathlib import Path
 from typing import Any
 
-import tomli
 from scipy.spatial.transform import Rotation
 
 from mmpose_sfda.geometry.cameras import Camera
 
 
 def _sections(path: Path) -> dict[str, dict[str, Any]]:
-    sections = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     return {k: v for k, v in sections.items() if isinstance(v, dict) and "matrix" in v}
 
 

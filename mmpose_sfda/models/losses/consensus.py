@@ -45,7 +45,7 @@ class ConsensusLoss:
         """Which of the (N, K) labels of all the crops count."""
         return scores > (self.floor if floor is None else floor) * scores.median(dim=0).values.max()
 
-    def __call__(self, step: "Step") -> Tensor:
+    def __call__(self, step: Step) -> Tensor:
         crops, labels = step.target["view"], step.target["keypoints"]
         draw = torch.rand_like(crops.scale)
         turned = draw < step.target.get("turned", 0) * self.turning

@@ -26,7 +26,7 @@ class LabelledLoss:
     def __init__(self, dataset: dict[str, Any], batch_size: int = 4, weight: float = 1.0) -> None:
         self.dataset, self.batch_size, self.weight = build_dataset(dataset), batch_size, weight
 
-    def __call__(self, step: "Step") -> Tensor:
+    def __call__(self, step: Step) -> Tensor:
         drawn = torch.randint(len(self.dataset), (self.batch_size,)).tolist()
         batch = step.model.data_preprocessor(default_collate([self.dataset[i] for i in drawn]))
         view, labels = step.model.augment(batch["view"], batch["keypoints"])

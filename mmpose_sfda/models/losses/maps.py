@@ -48,7 +48,7 @@ class ConsistencyLoss:
             return torch.ones_like(score, dtype=torch.bool)
         return score > score.flatten().sort().values[dropped - 1]
 
-    def __call__(self, step: "Step") -> Tensor:
+    def __call__(self, step: Step) -> Tensor:
         labels = step.student_view.to_view(step.pseudo_labels)
         labels = labels._replace(valid=labels.valid & self.confident(labels.score))
         return step.model.adapter.error(step.student_output, labels).mean()
@@ -72,7 +72,7 @@ class SelfMixupLoss:
         ratio = torch.distributions.Beta(self.alpha, self.alpha).sample()
         return float(ratio), int(torch.randint(1, batch_size, ()))
 
-    def __call__(self, step: "Step") -> Tensor:
+    def __call__(self, step: Step) -> Tensor:
         images, output = step.student_view.images, step.student_output.detach()
         ratio, offset = self.draw(len(images))
         mixed = step.student(torch.lerp(images.roll(offset, 0), images, ratio))
@@ -93,7 +93,7 @@ class SelfPacedLoss:
     weight: float = 1.0
     threshold: float = 0.0
 
-    def __call__(self, step: "Step") -> Tensor:
+    def __call__(self, step: Step) -> Tensor:
         labels = step.easy["keypoints"]
         labels = labels._replace(valid=labels.valid & (labels.score >= self.threshold))
         view, labels = step.model.augment(step.easy["view"], labels)

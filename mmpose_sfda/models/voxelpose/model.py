@@ -204,7 +204,7 @@ class VoxelPoseDA(BaseModel):
             self._folded = {device: folded(self._pose_parts())}
         return self._folded[device]
 
-    def train(self, mode: bool = True) -> "VoxelPoseDA":
+    def train(self, mode: bool = True) -> VoxelPoseDA:
         self._folded = {}
         return super().train(mode)
 

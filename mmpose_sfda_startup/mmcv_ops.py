@@ -1,6 +1,5 @@
-"""Stand-ins for two compiled modules that MMPose imports and a plain install lacks."""
+"""A stand-in for mmcv's compiled ops, which MMPose imports and mmcv-lite lacks."""
 
-import importlib
 import importlib.machinery
 import importlib.util
 import sys
@@ -9,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from torch import Tensor
-from torchvision import ops
 
 
 def _missing_op(name: str) -> Callable[..., NoReturn]:
@@ -26,12 +24,16 @@ def _missing_op(name: str) -> Callable[..., NoReturn]:
 
 
 def _nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+    from torchvision import ops
+
     return ops.nms(boxes + boxes.new_tensor([0, 0, offset, offset]), scores, iou_threshold)
 
 
 def _roi_align_forward(
     features: Tensor, rois: Tensor, output: Tensor, *_: Tensor, **how: Any
 ) -> None:
+    from torchvision import ops
+
     if how["pool_mode"] != 1:  # mmcv's number for the average
         _missing_op("roi_align with pool_mode='max'")()
     size = how["aligned_height"], how["aligned_width"]
@@ -39,28 +41,15 @@ def _roi_align_forward(
     output.copy_(ops.roi_align(features, rois, size, *settings))
 
 
-def stand_in_for_mmcv_ops() -> bool:
-    """Give mmcv-lite an `_ext` module. True if it was needed.
+def stand_in() -> None:
+    """Give mmcv-lite an `_ext` module.
 
     torchvision does the two ops that detectors predict with. The others fail when called.
     """
     if importlib.util.find_spec("mmcv._ext") is not None:
-        return False
+        return
     module = types.ModuleType("mmcv._ext")
     # With no loader in the spec, mmengine still reports that the ops are absent.
     module.__spec__ = importlib.machinery.ModuleSpec("mmcv._ext", loader=None)
     vars(module).update(__getattr__=_missing_op, nms=_nms, roi_align_forward=_roi_align_forward)
     sys.modules["mmcv._ext"] = module
-    return True
-
-
-def stand_in_for_coco_masks() -> bool:
-    """Swap xtcocotools' numpy 1 binary for its twin in pycocotools. True if it was needed."""
-    try:
-        importlib.import_module("xtcocotools._mask")
-    except (ImportError, ValueError):
-        twin = importlib.import_module("pycocotools._mask")
-        sys.modules["xtcocotools._mask"] = twin
-        vars(importlib.import_module("xtcocotools"))["_mask"] = twin
-        return True
-    return False
