@@ -1,6 +1,8 @@
 """Adapt MMPose models without labels. Importing the package registers its components."""
 
 import gc
+import importlib
+import pkgutil
 
 # Importing torch and MMPose makes a million objects and no garbage, which Python would search for.
 _collecting = gc.isenabled()
@@ -9,10 +11,12 @@ try:
     from mmpose_sfda import compat
 
     compat.apply()
-
-    from mmpose_sfda import datasets, engine, evaluation, models, visualization
+    # Every module of these folders, so that a new component is one new file.
+    for _folder in ("visualization", "engine", "adaptation", "rig", "papers"):
+        for _module in pkgutil.walk_packages(
+            [f"{__path__[0]}/{_folder}"], f"{__name__}.{_folder}."
+        ):
+            importlib.import_module(_module.name)
 finally:
     if _collecting:
         gc.enable()
-
-__all__ = ["datasets", "engine", "evaluation", "models", "visualization"]

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 from scipy.io import savemat
 
-from mmpose_sfda.datasets.native.syn_animal import VERTICES
 from mmpose_sfda.io.images import write_image
+from mmpose_sfda.papers.maps.datasets.syn_animal import VERTICES
 from mmpose_sfda.synthetic.bodies import HUMAN, QUADRUPED, Body, Bone
 from mmpose_sfda.synthetic.render import FIELD, STUDIO, portrait
 from mmpose_sfda.synthetic.scenes import crowd, photograph, ring_rig

@@ -26,7 +26,7 @@ def keypoints(folder):
 
 @ON_EACH
 def test_what_was_adapted_there_predicts_alike_on_the_cpu(tiny, tmp_path, device, monkeypatch):
-    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     model = export(tiny.root / "run/run_config.py", tiny.checkpoint, tmp_path / "model")
     images, out = tiny.root / "target/val.json", tmp_path / "out"
     assert adapt(*model, images, out, iters=2, device=device)["steps"] == 2

@@ -55,10 +55,10 @@ def test_spawned_training_workers_give_the_same_weights(tiny, tmp_path):
 
 RANKS = """
 import sys, torch
-from mmpose_sfda.models import TeacherStudent
+from mmpose_sfda.adaptation.teacher_student import TeacherStudent
 from pathlib import Path
 from tests.tiny import Tiny, Watch
-from mmpose_sfda.evaluation import GroupPCK
+from mmpose_sfda.adaptation.pck import GroupPCK
 judged, compute = [], GroupPCK.compute_metrics
 GroupPCK.compute_metrics = lambda *a: judged.append(len(a[1])) or compute(*a)
 scored, easy, stock = [], [], TeacherStudent.difficulty

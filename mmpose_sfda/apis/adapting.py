@@ -5,9 +5,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions, find_instances
-from mmpose_sfda.apis.comparing import compare, read_labelled
+from mmpose_sfda.apis.comparing import compare
 from mmpose_sfda.apis.exports import export
+from mmpose_sfda.apis.isolation import isolated
+from mmpose_sfda.apis.labels import check_apart, read_labelled
 from mmpose_sfda.apis.predicting import (
     Inputs,
     as_list,
@@ -22,23 +25,9 @@ from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.footage import find_footage
-from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.results import write_summary
-from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.report import report
-
-
-def _check_apart(labelled: Instances, val: Instances) -> None:
-    first, second = (
-        {each.footage.clips[index].path.resolve() for index in each.rows["clip"]}
-        for each in (labelled, val)
-    )
-    if both := first & second:
-        raise InputError(
-            f"{min(both)} is in both --labelled and --val, so its PCK would mean nothing. "
-            "Take it out of one."
-        )
 
 
 def _export(folder: Path, checkpoint: Path) -> Predictor:
@@ -48,6 +37,7 @@ def _export(folder: Path, checkpoint: Path) -> Predictor:
     return Predictor(folder / "config.py", folder / "adapted.pth")
 
 
+@isolated()
 def adapt(
     config: str | Path,
     checkpoint: str | Path,
@@ -97,7 +87,7 @@ def adapt(
         footage = find_footage(as_list(inputs))
         taught, tested = (read_labelled(f, source, boxes) if f else None for f in (labelled, val))
         if taught and tested:
-            _check_apart(taught, tested)
+            check_apart(taught, tested)
         box_settings = boxes.boxes, *(boxes.detector or ()), boxes.categories, boxes.min_score
         record = {
             "the model": fingerprint(source.source, checkpoint),

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from mmpose_sfda.adaptation.detector import Detector
 from mmpose_sfda.apis.run_folder import fingerprint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.coco import Box
@@ -22,7 +23,6 @@ from mmpose_sfda.io.instances import (
     tidied,
 )
 from mmpose_sfda.io.source_config import read_config
-from mmpose_sfda.models.detector import Detector
 
 _KEPT_SCORE = 0.05  # what the cache holds, so that a higher --min-score needs no second run
 _IMAGES_AT_ONCE = 1000  # in one file of the cache

@@ -10,14 +10,16 @@ from mmengine.registry import DefaultScope
 from mmpose.registry import DATASETS
 from torch.utils.data import default_collate
 
-from mmpose_sfda.datasets import CropDataset, DomainPairDataset
-from mmpose_sfda.datasets.multiview import MultiViewDataset
+from mmpose_sfda.adaptation.augment import RandomView, random_crop
+from mmpose_sfda.adaptation.datasets.crops import CropDataset
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.engine.run_config import resolve
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.images import read_image, write_image
 from mmpose_sfda.io.results import new_folder, unused_folder
 from mmpose_sfda.io.source_config import read_config
-from mmpose_sfda.models.augment import RandomView, random_crop
+from mmpose_sfda.papers.voxelpose_da.domain_pairs import DomainPairDataset
+from mmpose_sfda.rig.frames import MultiViewDataset
 from mmpose_sfda.visualization.overlays import outline, overlay, sheet, stack
 from mmpose_sfda.visualization.scenes import draw_scene
 
@@ -81,6 +83,7 @@ def _datasets(config: Any) -> Iterator[tuple[str, Any]]:
                 yield stage, dataset
 
 
+@isolated()
 def browse(
     config: str | Path,
     out: str | Path | None = None,

@@ -5,50 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from mmpose_sfda.apis.boxes import BoxOptions, find_instances
-from mmpose_sfda.apis.predicting import run_model
-from mmpose_sfda.datasets import StoredCropDataset
-from mmpose_sfda.engine.probe import Probe
-from mmpose_sfda.errors import InputError
-from mmpose_sfda.evaluation.health import agreement
-from mmpose_sfda.evaluation.pck import by_keypoint, mean_known
+from mmpose_sfda.adaptation.augment import RandomView
+from mmpose_sfda.adaptation.datasets.stored_crops import StoredCropDataset
+from mmpose_sfda.adaptation.health import agreement
+from mmpose_sfda.adaptation.predictor import Predictor
+from mmpose_sfda.adaptation.probe import Probe
+from mmpose_sfda.apis.labels import pck
 from mmpose_sfda.geometry.views import Keypoints, View
-from mmpose_sfda.io.footage import Footage, find_footage
+from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.sampling import evenly
-from mmpose_sfda.models.augment import RandomView
-from mmpose_sfda.models.predictor import Predictor
-from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.overlays import LIKELY, overlay
 from mmpose_sfda.visualization.report import Pictures
 
 _PROBED, _SHOWN, _HEIGHT = 256, 12, 224
-
-
-def read_labelled(path: str | Path, model: Predictor, options: BoxOptions) -> Instances:
-    """The instances of a COCO file that have labels for any of the model's keypoints."""
-    if Path(path).suffix.lower() != ".json":
-        raise InputError(f"{path} is not a COCO file. Name the .json file that has the labels.")
-    footage = find_footage([path], model.names)
-    for clip in footage.clips:
-        clip.boxes = [
-            b for b in clip.boxes or () if b.keypoints is not None and b.keypoints[:, 2].any()
-        ]
-    if not any(clip.boxes for clip in footage.clips):
-        raise InputError(f"{path} labels no keypoint. Give its annotations `keypoints`.")
-    own = BoxOptions(categories=options.categories, min_score=0)
-    return find_instances(footage, own, is_human(model.names))[0]
-
-
-def pck(model: Predictor, val: Instances) -> dict[str, Any]:
-    """PCK@0.05 of the crop's longer side: of each keypoint, and their mean."""
-    found = run_model(model, val, "Validating")
-    rows, cropper = found.instances.rows, model.cropper()
-    sides = np.array([cropper.side(box) for box in rows["box"]])
-    errors = np.linalg.norm(found.keypoints[..., :2] - rows["keypoints"][..., :2], axis=-1)
-    known = rows["keypoints"][..., 2] > 0
-    each = by_keypoint(errors < 0.05 * sides[:, None], known)
-    return dict(pck=mean_known(each), keypoints=[None if np.isnan(v) else v for v in each.tolist()])
 
 
 def _picture(model: Predictor, crop: View, found: Keypoints, index: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.weights import estimator_weights, save_checkpoint
@@ -34,6 +35,7 @@ def renamed(key: str) -> str:
     return key
 
 
+@isolated()
 def convert_voxelpose(checkpoint: str | Path, out: str | Path) -> None:
     """Write the weights of microsoft/voxelpose-pytorch or of MMPose 0.x to the new file `out`."""
     if Path(out).exists():

@@ -8,6 +8,7 @@ import torch
 from mmengine.runner import Runner
 
 from mmpose_sfda.apis.exports import export
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.running import quiet_runner, shipped_config
 from mmpose_sfda.io.images import read_image, write_image
 from mmpose_sfda.io.results import new_folder, unused_folder, write_summary
@@ -49,6 +50,7 @@ def _report(runner: Runner) -> tuple[float, list[np.ndarray]]:
     ]
 
 
+@isolated()
 def demo(
     out: str | Path | None = None,
     seed: int = 0,

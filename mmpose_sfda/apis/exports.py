@@ -9,6 +9,7 @@ from mmengine.registry import DefaultScope
 from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.registry import MODELS
 
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.run_config import resolve, write_config
 from mmpose_sfda.errors import InputError
@@ -76,6 +77,7 @@ def _plain_config(run: Config, name: str | Path) -> Config:
     return Config(config)
 
 
+@isolated()
 def export(run_config: str | Path, checkpoint: str | Path, out: str | Path) -> tuple[Path, Path]:
     """Write `config.py` and `adapted.pth` into the new folder `out`, and return their paths.
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions, find_instances
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.compat.devices import on_device
-from mmpose_sfda.engine.allocator import reuse_freed_memory
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.footage import Footage, find_footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.predictions import Predictions, write_deeplabcut, write_results
 from mmpose_sfda.io.results import check_unused, mark_results, write_summary
 from mmpose_sfda.io.videos import read_frames, video_writer
-from mmpose_sfda.models.predictor import Predictor
 from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.overlays import overlay_all
 
@@ -38,7 +38,6 @@ def nothing_decodes(footage: Footage) -> InputError:
 
 def run_model(model: Predictor, instances: Instances, title: str = "Predicting") -> Predictions:
     """The poses of those instances whose frames decode."""
-    reuse_freed_memory()
     rows, poses = [], []
     with tqdm(desc=title, total=len(instances), unit="crop", disable=None) as bar:
         for some, crops in model.cropper().batches(instances, _BATCH):
@@ -82,6 +81,7 @@ def describe_inputs(instances: Instances, origins: list[str]) -> dict[str, Any]:
     )
 
 
+@isolated()
 def predict(
     config: str | Path,
     checkpoint: str | Path,

@@ -8,9 +8,6 @@ from typing import Any
 import torch
 
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.evaluation.rigs.diagnosis import Fault
-from mmpose_sfda.evaluation.rigs.sanity import size_faults
-from mmpose_sfda.evaluation.rigs.timing import rate_faults
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.io.calibration import Calibration, read_calibration
 from mmpose_sfda.io.footage import Footage
@@ -18,6 +15,9 @@ from mmpose_sfda.io.pairing import pair
 from mmpose_sfda.io.rig_clips import RigClips
 from mmpose_sfda.io.rig_inputs import Inputs, find_inputs, label
 from mmpose_sfda.io.takes import Pictures
+from mmpose_sfda.rig.diagnosis.diagnosis import Fault
+from mmpose_sfda.rig.diagnosis.sanity import size_faults
+from mmpose_sfda.rig.diagnosis.timing import rate_faults
 
 SPOILERS = {"rotated", "resized", "rate"}  # faults in the footage that leave nothing to triangulate
 

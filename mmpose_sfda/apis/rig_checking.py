@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_loading import Recording, RigOptions
-from mmpose_sfda.evaluation.rigs.diagnosis import Fault, diagnose
-from mmpose_sfda.evaluation.rigs.sanity import layout_faults, world_faults
-from mmpose_sfda.evaluation.rigs.trials import SURE, Trial
-from mmpose_sfda.geometry.bodies import Bodies, find_bodies
 from mmpose_sfda.geometry.cameras import Rig
-from mmpose_sfda.geometry.rooms import room_of, shared_space
 from mmpose_sfda.io.images import write_image
 from mmpose_sfda.io.results import check_unused, mark_results, unused_folder, write_summary
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.takes import Take
+from mmpose_sfda.multiview.bodies import Bodies, find_bodies
+from mmpose_sfda.multiview.rooms import room_of, shared_space
+from mmpose_sfda.rig.diagnosis.diagnosis import Fault, diagnose
+from mmpose_sfda.rig.diagnosis.sanity import layout_faults, world_faults
+from mmpose_sfda.rig.diagnosis.trials import SURE, Trial
 from mmpose_sfda.visualization.rigs import draw_rig
 
 _FRAMES, _SEARCHED = 40, 2000
@@ -117,6 +118,7 @@ def describe_rig(
     )
 
 
+@isolated()
 def rig_check(
     calibration: str | Path,
     source: str | Path | None = None,

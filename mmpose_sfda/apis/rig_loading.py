@@ -9,14 +9,14 @@ from mmpose_sfda.apis.boxes import BoxOptions
 from mmpose_sfda.apis.predicting import predict
 from mmpose_sfda.apis.rig_cameras import SPOILERS, CameraOptions
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.evaluation.rigs.diagnosis import Fault
-from mmpose_sfda.evaluation.rigs.timing import count_faults
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.io.calibration import Calibration
 from mmpose_sfda.io.poses2d import Poses2D, read_predicted
 from mmpose_sfda.io.rig_inputs import Inputs, find_inputs
 from mmpose_sfda.io.take_layouts import named_layout, shared_layout
 from mmpose_sfda.io.takes import Pictures, Take
+from mmpose_sfda.rig.diagnosis.diagnosis import Fault
+from mmpose_sfda.rig.diagnosis.timing import count_faults
 
 
 @dataclass

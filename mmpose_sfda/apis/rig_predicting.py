@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
 from mmpose_sfda.apis.rig_loading import Recording, RigOptions
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.geometry.bodies import VIEWS_AT_ONCE, find_bodies
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.smoothing import REACH, smoothed
 from mmpose_sfda.geometry.tracking import Tracker
@@ -25,7 +25,8 @@ from mmpose_sfda.io.results import check_unused, mark_results, write_summary
 from mmpose_sfda.io.source_config import read_source_config
 from mmpose_sfda.io.takes import Take
 from mmpose_sfda.io.videos import video_writer
-from mmpose_sfda.models.voxelpose.trained import RigModel
+from mmpose_sfda.multiview.bodies import VIEWS_AT_ONCE, find_bodies
+from mmpose_sfda.rig.trained import RigModel
 from mmpose_sfda.skeletons.metainfo import layout_of
 from mmpose_sfda.visualization.rigs import draw_views
 
@@ -93,6 +94,7 @@ def _overlay_writer(path: Path, recording: Recording, take: Take) -> Iterator[Wr
         )
 
 
+@isolated()
 def rig_predict(
     calibration: str | Path,
     source: str | Path | None,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_predicting import track
@@ -39,6 +40,7 @@ def _options(folder: Path) -> tuple[dict[str, Any], int]:
     return options | {f"train_dataloader.dataset.{k}": v for k, v in dataset.items()}, len(own)
 
 
+@isolated()
 def rig_train(
     calibration: str | Path,
     source: str | Path | None,

@@ -10,16 +10,16 @@ import numpy as np
 from mmengine.device import get_device
 from tqdm import tqdm
 
+from mmpose_sfda.adaptation.datasets.stored_crops import store_crops
+from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.predicting import nothing_decodes
 from mmpose_sfda.apis.running import Length, shipped_config, train_to_end
-from mmpose_sfda.datasets.stored_crops import store_crops
 from mmpose_sfda.engine.budget import seconds_of
 from mmpose_sfda.errors import check_choice
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.rig_clips import RigClips
 from mmpose_sfda.io.source_config import read_config
-from mmpose_sfda.models.predictor import Predictor
 
 RECIPES = ("default", "maps", "mean-teacher")
 _MINUTES, _POOL_BYTES = 10, 4 << 30

@@ -12,11 +12,11 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
-from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
+from mmpose_sfda.adaptation.augment import RandomView
+from mmpose_sfda.adaptation.mean_teacher_hook import MeanTeacherHook
+from mmpose_sfda.adaptation.teacher_student import TeacherStudent
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.source_config import read_config
-from mmpose_sfda.models import TeacherStudent
-from mmpose_sfda.models.augment import RandomView
 
 _LOOKING_SHARE = 0.4  # of the time, at most, goes to labelling and to the guard
 _FEWEST_CROPS = 128

@@ -5,9 +5,9 @@ from typing import Any
 from mmengine.runner import Runner, TestLoop, ValLoop
 from mmpose.registry import LOOPS
 
-from mmpose_sfda.engine.allocator import reuse_freed_memory
+from mmpose_sfda.adaptation.teacher_student import TeacherStudent
+from mmpose_sfda.engine.allocator import reusing_freed_memory
 from mmpose_sfda.engine.run_config import resolved_loader
-from mmpose_sfda.models import TeacherStudent
 
 
 @LOOPS.register_module()
@@ -44,4 +44,7 @@ class ReportTestLoop(TestLoop):
 
     def __init__(self, runner: Runner, dataloader: Any, **options: Any) -> None:
         super().__init__(runner, resolved_loader(runner.cfg, "test", dataloader), **options)
-        reuse_freed_memory()
+
+    @reusing_freed_memory()
+    def run(self) -> dict[str, float]:
+        return super().run()

@@ -11,12 +11,14 @@ from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
-from mmpose_sfda.datasets import SelfPacedSampler, StepSampler
-from mmpose_sfda.engine.guard import GuardHook
-from mmpose_sfda.engine.mean_teacher_hook import MeanTeacherHook
-from mmpose_sfda.engine.statistics_hook import StatisticsHook
+from mmpose_sfda.adaptation.guard import GuardHook
+from mmpose_sfda.adaptation.losses.consensus import ConsensusLoss
+from mmpose_sfda.adaptation.mean_teacher_hook import MeanTeacherHook
+from mmpose_sfda.adaptation.statistics_hook import StatisticsHook
+from mmpose_sfda.adaptation.teacher_student import TeacherStudent
+from mmpose_sfda.engine.samplers import SelfPacedSampler, StepSampler
 from mmpose_sfda.errors import InputError, MissingDataError
-from mmpose_sfda.models import ConsensusLoss, SelfMixupLoss, SelfPacedLoss, TeacherStudent
+from mmpose_sfda.papers.maps.losses import SelfMixupLoss, SelfPacedLoss
 
 
 @contextlib.contextmanager

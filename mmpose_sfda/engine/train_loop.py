@@ -12,18 +12,18 @@ from mmengine.runner import IterBasedTrainLoop, Runner
 from mmpose.registry import LOOPS
 from torch import nn
 
-from mmpose_sfda.datasets import DomainPairDataset
+from mmpose_sfda.adaptation.guard import GuardHook
+from mmpose_sfda.adaptation.rounds import Rounds, Selection, rounds_for
+from mmpose_sfda.adaptation.statistics_hook import StatisticsHook
+from mmpose_sfda.adaptation.teacher_student import TeacherStudent
 from mmpose_sfda.engine import preflight
-from mmpose_sfda.engine.allocator import reuse_freed_memory
+from mmpose_sfda.engine.allocator import reusing_freed_memory
 from mmpose_sfda.engine.budget import plan
-from mmpose_sfda.engine.guard import GuardHook
-from mmpose_sfda.engine.rounds import Rounds, Selection, rounds_for
 from mmpose_sfda.engine.run_config import resolved_loader, write_run_config
-from mmpose_sfda.engine.statistics_hook import StatisticsHook
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.weights import last_checkpoint
-from mmpose_sfda.models import TeacherStudent
+from mmpose_sfda.papers.voxelpose_da.domain_pairs import DomainPairDataset
 
 _STEP, _ROUND = range(2)
 
@@ -70,7 +70,6 @@ class SeededTrainLoop(IterBasedTrainLoop):
             preflight.check_teacher_student(runner, self.model, loader)
         else:
             preflight.check_no_teacher_hooks(runner)
-        reuse_freed_memory()
         if max_iters is None:
             max_iters = math.ceil(
                 epochs * len(loader.dataset) / (loader.batch_size * runner.world_size)
@@ -91,6 +90,7 @@ class SeededTrainLoop(IterBasedTrainLoop):
         super().__init__(runner, loader, max_iters, **options)
         del self.dataloader_iterator  # it starts at step 0, before any selection
 
+    @reusing_freed_memory()
     def run(self) -> nn.Module:
         runner = self.runner
         adapts = isinstance(self.model, TeacherStudent)

@@ -12,6 +12,8 @@ from torch.nn import functional as F
 
 from mmpose_sfda.geometry import lenses
 
+MOST_POSES = 32  # of one camera's frame, only so many of the surest are triangulated
+
 _NEAREST_DEPTH = 1e-3
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.geometry.bodies import MOST_POSES
+from mmpose_sfda.geometry.cameras import MOST_POSES
 from mmpose_sfda.io import videos
 from mmpose_sfda.io.footage import IMAGE_SUFFIXES, walk
 from mmpose_sfda.io.images import read_image

@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 from xtcocotools.coco import COCO
 
+from mmpose_sfda.adaptation.mean_teacher_hook import MeanTeacherHook
 from mmpose_sfda.apis import adapt, export, predict
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from mmpose_sfda.engine import MeanTeacherHook
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import locked
 from mmpose_sfda.io.images import read_image
@@ -34,8 +34,8 @@ def model(tiny, tmp_path_factory):
 @pytest.fixture
 def accepting(monkeypatch):
     """The tiny model is too poor for the guard."""
-    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
-    monkeypatch.setattr("mmpose_sfda.engine.guard.objection", lambda *_: None)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.objection", lambda *_: None)
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_mixed_inputs_give_every_result(tiny, model, images, tmp_path, capsys, a
 
 
 def test_the_reported_pck_is_the_metrics(tiny, model, images, tmp_path, monkeypatch):
-    monkeypatch.setattr("mmpose_sfda.models.precision.has_bf16", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.engine.precision.has_bf16", lambda _: False)
     summary = adapt(*model, images, tmp_path / "out", iters=1, val=tiny.root / "target/val.json")
     runner = tiny.runner(tmp_path / "test")
     runner.load_checkpoint(str(tiny.checkpoint))

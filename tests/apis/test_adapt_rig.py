@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import torch
 
+from mmpose_sfda.adaptation.voting import Voting
 from mmpose_sfda.apis import adapt, export
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.geometry.reprojection import reprojected
 from mmpose_sfda.geometry.views import Keypoints
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.images import write_image
 from mmpose_sfda.io.rig_clips import RigClips
 from mmpose_sfda.io.videos import video_writer
-from mmpose_sfda.models.voting import Voting
+from mmpose_sfda.multiview.reprojection import reprojected
 from mmpose_sfda_cli.main import main
 from tests.rigs import SIZE, stage
 
@@ -82,7 +82,7 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
         return Keypoints(xy, torch.ones_like(xy[..., 0]), torch.ones_like(xy[..., 0]) > 0)
 
     monkeypatch.setattr(Voting, "__call__", votes)
-    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     arguments = ["adapt", *model, film(tmp_path / "in", 70), "--out", stored.parent, "--iters", 2]
     arguments += ["--boxes", "whole", "--calibration", calibration, "--offset", "cam_02=2"]
     main(list(map(str, arguments)))

@@ -9,9 +9,9 @@ import torch
 
 from mmpose_sfda.apis import rig_predict, rig_train
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from mmpose_sfda.datasets.multiview import SimulatedRigDataset
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.models.voxelpose.ray_net import RayNet
+from mmpose_sfda.rig.ray_net import RayNet
+from mmpose_sfda.rig.simulated import SimulatedRigDataset
 from mmpose_sfda.skeletons.humans import OPENPOSE18
 from mmpose_sfda_cli.main import main
 from tests.rigs import read_poses3d, stage, write_mmpose, write_openpose

@@ -5,13 +5,17 @@ import numpy as np
 import pytest
 import torch
 
-from mmpose_sfda.datasets import DomainPairDataset
-from mmpose_sfda.datasets.multiview import CampusDataset, PanopticDataset, ShelfDataset
-from mmpose_sfda.datasets.multiview.campus_shelf import read_actors
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import letterbox
 from mmpose_sfda.io.calibration import read_voxelpose_rig
 from mmpose_sfda.io.images import write_image
+from mmpose_sfda.papers.voxelpose_da.datasets.campus_shelf import (
+    CampusDataset,
+    ShelfDataset,
+    read_actors,
+)
+from mmpose_sfda.papers.voxelpose_da.datasets.panoptic import PanopticDataset
+from mmpose_sfda.papers.voxelpose_da.domain_pairs import DomainPairDataset
 
 TESTED = dict(test_frames=[(2, 3)])
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from mmpose.registry import DATASETS
 
-from mmpose_sfda.datasets.native import syn_animal
-from mmpose_sfda.datasets.native.splits import seeded_split
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.arrays import read_npy, read_pickle
 from mmpose_sfda.io.images import read_image
+from mmpose_sfda.papers.maps.datasets import syn_animal
+from mmpose_sfda.papers.maps.datasets.splits import seeded_split
 from tests.tiny import Call
 
 MPII_NAMES = dict(pelvis="mid_hip", thorax="neck", upper_neck="head_bottom")

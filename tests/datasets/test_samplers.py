@@ -3,7 +3,7 @@ import itertools
 import pytest
 import torch
 
-from mmpose_sfda.datasets import SelfPacedSampler, StepSampler
+from mmpose_sfda.engine.samplers import SelfPacedSampler, StepSampler
 from mmpose_sfda.errors import InputError
 
 

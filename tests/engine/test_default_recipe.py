@@ -5,11 +5,11 @@ import json
 import pytest
 import torch
 
+from mmpose_sfda.adaptation.guard import GuardHook
+from mmpose_sfda.adaptation.health import Health
+from mmpose_sfda.adaptation.probe import Probe
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from mmpose_sfda.engine.guard import GuardHook
-from mmpose_sfda.engine.probe import Probe
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.evaluation.health import Health
 from mmpose_sfda.io.weights import estimator_weights, last_checkpoint
 from tests.tiny import Watch, runner_for, same_weights, two_ranks
 
@@ -79,7 +79,7 @@ def test_statistics_stay_where_the_targets_agree_less(tiny, tmp_path, figures, m
 
 @pytest.mark.parametrize(("rate", "reason"), [(1e30, "not finite"), (3.0, "")])
 def test_a_wild_rate_gives_the_source_back(tiny, tmp_path, monkeypatch, rate, reason):
-    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     options = {**NO_STATISTICS, "optim_wrapper.optimizer.lr": rate}
     tiny.runner(tmp_path, options, "default").train()
     weights, record = result(tmp_path)
@@ -108,8 +108,8 @@ def test_held_out_crops_are_never_trained_on(tiny, tmp_path, figures, monkeypatc
 
 
 def test_a_resume_gives_the_same_weights_and_verdict(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
-    monkeypatch.setattr("mmpose_sfda.engine.guard.objection", lambda *_: None)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.objection", lambda *_: None)
     options = {"default_hooks.checkpoint.count": 2}
     tiny.runner(tmp_path / "a", options, "default").train()
     resume = {"resume": True, "load_from": str(tmp_path / "a/iter_3.pth")}
@@ -140,7 +140,7 @@ def test_two_ways_of_labelling_are_refused(tiny, tmp_path):
 RANKS = """
 import sys, torch
 from pathlib import Path
-from mmpose_sfda.engine import guard
+from mmpose_sfda.adaptation import guard
 from tests.tiny import Tiny
 guard.is_blind, guard.objection = lambda _: False, lambda *_: None
 runner = Tiny(Path(sys.argv[1])).runner(sys.argv[2], {"launcher": "pytorch"}, "default")

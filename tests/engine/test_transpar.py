@@ -5,10 +5,9 @@ import torch
 from mmengine.optim import OptimWrapper
 from torch import nn
 
-from mmpose_sfda.engine import TransParOptimWrapper
-from mmpose_sfda.engine.transpar import cutoff
-from mmpose_sfda.models import DropoutDomainDiscriminator
-from mmpose_sfda.models.adversarial import Domain
+from mmpose_sfda.papers.voxelpose_da.discriminator import DropoutDomainDiscriminator
+from mmpose_sfda.papers.voxelpose_da.domain_loss import Domain
+from mmpose_sfda.papers.voxelpose_da.transpar import TransParOptimWrapper, cutoff
 from tests.tiny import same_weights
 
 OPTIMIZERS = dict(

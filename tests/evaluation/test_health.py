@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmpose_sfda.evaluation.health import Health, health, objection
+from mmpose_sfda.adaptation.health import Health, health, objection
 from mmpose_sfda.geometry.views import Keypoints
 
 SOURCE = Health(agreement=0.6, fidelity=0.8, spread=2.0, confidence=0.5)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mmpose_sfda.evaluation import GroupPCK
+from mmpose_sfda.adaptation.pck import GroupPCK
 
 
 def sample(errors, category=1, labelled=(1, 1, 1, 1)):

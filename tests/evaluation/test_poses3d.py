@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from mmpose_sfda.datasets.multiview.campus_shelf import read_actors
-from mmpose_sfda.evaluation import PCP3D, Pose3DAP
+from mmpose_sfda.papers.voxelpose_da.datasets.campus_shelf import read_actors
+from mmpose_sfda.rig.metrics import PCP3D, Pose3DAP
 from mmpose_sfda.skeletons.convert import convert
 from mmpose_sfda.skeletons.humans import SHELF14
 from mmpose_sfda.synthetic.bodies import HUMAN

@@ -114,7 +114,7 @@ def test_a_step_that_is_not_finite_reaches_no_teacher_or_checkpoint(
 
 @pytest.mark.parametrize("where", ["loss", "gradient"])
 def test_under_the_guard_such_a_step_ends_the_run_well(tiny, tmp_path, monkeypatch, where):
-    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     runner = tiny.runner(tmp_path, EACH_STEP, "default")
     poison(runner, runner.model.student, where)
     runner.train()

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
+from mmpose_sfda.adaptation.datasets.stored_crops import StoredCropDataset
 from mmpose_sfda.apis import adapt, export, predict, rig_predict
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from mmpose_sfda.datasets import StoredCropDataset
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.files import read_json, write_json

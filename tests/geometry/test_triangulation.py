@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 
-from mmpose_sfda.geometry.bodies import find_bodies
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.geometry.tracking import Tracker
+from mmpose_sfda.multiview.bodies import find_bodies
 from mmpose_sfda.synthetic.bodies import HUMAN
 from mmpose_sfda.synthetic.scenes import crowd, ring_rig
 from tests.rigs import MATRIX, SIZE

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 
+from mmpose_sfda.adaptation.augment import RandomView, random_crop
 from mmpose_sfda.geometry import affine, gaussians
 from mmpose_sfda.geometry.views import Keypoints, View
-from mmpose_sfda.models.augment import RandomView, random_crop
 
 FLIP = torch.tensor([1, 0, 2])
 WILD = RandomView(rotation=180, shear=30, scale=(0.6, 1.3), shift=0.05, flip=0.5)

@@ -8,8 +8,9 @@ from mmpose.registry import MODELS
 from scipy.linalg import subspace_angles
 from torch.nn import functional as F
 
-from mmpose_sfda.models import DropoutDomainDiscriminator
-from mmpose_sfda.models.adversarial import Domain, RSDLoss
+from mmpose_sfda.papers.comparators.discrepancies import RSDLoss
+from mmpose_sfda.papers.voxelpose_da.discriminator import DropoutDomainDiscriminator
+from mmpose_sfda.papers.voxelpose_da.domain_loss import Domain
 
 
 def domains(shift=1.0):

@@ -4,8 +4,8 @@ import torch
 from mmpose.codecs import SPR, MSRAHeatmap, UDPHeatmap
 from torch import nn
 
+from mmpose_sfda.adaptation.adapters import HeatmapAdapter, adapter_for
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.models.adapters import HeatmapAdapter, adapter_for
 
 SIZES = dict(input_size=(96, 128), heatmap_size=(24, 32))
 CODECS = {

@@ -7,12 +7,17 @@ import torch
 from mmpose.codecs import MSRAHeatmap
 from scipy import stats
 
-from mmpose_sfda.datasets.samplers import easiest
-from mmpose_sfda.engine.mean_teacher_hook import scaled_momentum, update_teacher
+from mmpose_sfda.adaptation.adapters import HeatmapAdapter
+from mmpose_sfda.adaptation.mean_teacher_hook import scaled_momentum, update_teacher
+from mmpose_sfda.adaptation.teacher_student import TeacherStudent
+from mmpose_sfda.engine.samplers import easiest
 from mmpose_sfda.geometry.views import Keypoints, View
-from mmpose_sfda.models import ConsistencyLoss, SelfMixupLoss, SelfPacedLoss, TeacherStudent
-from mmpose_sfda.models.adapters import HeatmapAdapter
-from mmpose_sfda.models.losses import regression_loss
+from mmpose_sfda.papers.maps.losses import (
+    ConsistencyLoss,
+    SelfMixupLoss,
+    SelfPacedLoss,
+    regression_loss,
+)
 
 # So narrow a Gaussian is 1 in its cell and 0 elsewhere.
 ADAPTER = HeatmapAdapter(MSRAHeatmap((4, 4), (4, 4), sigma=0.2))

@@ -6,8 +6,8 @@ import torch
 from mmpose.codecs import RegressionLabel, SimCCLabel
 from mmpose.models.losses import KLDiscretLoss
 
+from mmpose_sfda.adaptation.adapters import RegressionAdapter, SimCCAdapter
 from mmpose_sfda.geometry.views import Keypoints
-from mmpose_sfda.models.adapters import RegressionAdapter, SimCCAdapter
 
 SIZE = (48, 64)
 RTMPOSE = dict(sigma=(4.9, 5.66), normalize=False), dict(beta=10.0, label_softmax=True)

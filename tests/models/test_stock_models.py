@@ -10,14 +10,14 @@ from mmengine.registry import DefaultScope, init_default_scope
 from mmpose.apis import inference_topdown, init_model
 from mmpose.registry import MODELS
 
+from mmpose_sfda.adaptation.detector import Detector
+from mmpose_sfda.adaptation.predictor import Predictor
+from mmpose_sfda.adaptation.voting import Voting
 from mmpose_sfda.apis import adapt
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.images import write_image
 from mmpose_sfda.io.source_config import read_config
-from mmpose_sfda.models.detector import Detector
-from mmpose_sfda.models.predictor import Predictor
-from mmpose_sfda.models.voting import Voting
 
 BODY = "mmpose::body_2d_keypoint/"
 HEATMAP = f"{BODY}topdown_heatmap/coco/td-hm_"
@@ -65,8 +65,8 @@ def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path
     tolerance = 0.05 if name == "rle" else 1e-3
     assert name == "rtmpose" or np.allclose(ours.score[0], scores, atol=tolerance)
 
-    monkeypatch.setattr("mmpose_sfda.engine.guard.is_blind", lambda _: False)
-    monkeypatch.setattr("mmpose_sfda.engine.guard.objection", lambda *_: None)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.objection", lambda *_: None)
     monkeypatch.setattr(Voting.__init__, "__defaults__", (1, 1, *Voting.__init__.__defaults__[2:]))
     monkeypatch.setattr("mmpose_sfda.apis.training._BATCH", 2)
     write_image(tmp_path / "images/a.png", picture())
@@ -95,7 +95,7 @@ def test_other_kinds_of_model_are_refused_by_name(config, name):
     "name", ["rtmdet/rtmdet_tiny_8xb32-300e_coco.py", "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"]
 )
 def test_a_stock_detector_gives_mmdetections_boxes(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("mmpose_sfda.models.precision.has_bf16", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.engine.precision.has_bf16", lambda _: False)
     config = read_config(f"mmdet::{name}")
     for step in config.test_dataloader.dataset.pipeline:
         step.update({key: (160, 160) for key in ("scale", "size") if key in step})

@@ -3,10 +3,10 @@ import torch
 from mmpose.registry import MODELS
 from torch.utils.data import default_collate
 
+from mmpose_sfda.adaptation.augment import RandomView
+from mmpose_sfda.adaptation.wrapper import normalise
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints, View
-from mmpose_sfda.models.augment import RandomView
-from mmpose_sfda.models.wrapper import normalise
 from tests.tiny import ROOT, runner_for
 
 STOCK = "mmpose::body_2d_keypoint/topdown_heatmap/coco/td-hm_"

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import torch
 
+from mmpose_sfda.adaptation.augment import RandomView
+from mmpose_sfda.adaptation.losses.consensus import ConsensusLoss
+from mmpose_sfda.adaptation.voting import Voting, antialiased
 from mmpose_sfda.geometry import affine
 from mmpose_sfda.geometry.consensus import fuse
 from mmpose_sfda.geometry.views import Keypoints, View
-from mmpose_sfda.models import ConsensusLoss
-from mmpose_sfda.models.augment import RandomView
-from mmpose_sfda.models.voting import Voting, antialiased
 
 BODY = torch.tensor([[32.0, 12], [24, 40], [40, 50]])  # a head, and a left and a right foot
 

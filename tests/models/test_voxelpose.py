@@ -11,12 +11,12 @@ from torch.utils.data import Subset
 
 from mmpose_sfda.apis import convert_voxelpose
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from mmpose_sfda.datasets.multiview import RenderedScenesDataset
+from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Rig
-from mmpose_sfda.models import VoxelPoseDA
-from mmpose_sfda.models.folding import folded
-from mmpose_sfda.models.voxelpose.scene import Scene, room_grid
+from mmpose_sfda.papers.voxelpose_da.datasets.rendered import RenderedScenesDataset
+from mmpose_sfda.papers.voxelpose_da.model import VoxelPoseDA
+from mmpose_sfda.papers.voxelpose_da.scene import Scene, room_grid
 from mmpose_sfda.skeletons.humans import COCO17
 from mmpose_sfda.synthetic.scenes import ring_rig
 from tests.tiny import ROOT, same_weights

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from mmpose_sfda.geometry.cameras import Camera
+from mmpose_sfda.rig.simulated_detector import Detector
 from mmpose_sfda.skeletons.humans import BODY25, SHELF14
 from mmpose_sfda.skeletons.names import mirror_order
 from mmpose_sfda.synthetic.bodies import HUMAN
-from mmpose_sfda.synthetic.detections import Detector
 from mmpose_sfda.synthetic.scenes import crowd, ring_rig
 from mmpose_sfda.synthetic.variety import confident, generated, limbs, varied
 

@@ -10,7 +10,7 @@ from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.runner import Runner
 from torch import nn
 
-from mmpose_sfda.models.voxelpose.networks import CuboidProposalNet, PoseRegressionNet
+from mmpose_sfda.papers.voxelpose_da.networks import CuboidProposalNet, PoseRegressionNet
 
 # These only hand work on: the layers inside them count, and what they do round those does not.
 _WRAPPERS = (BaseModel, BaseDataPreprocessor, CuboidProposalNet, PoseRegressionNet)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.visualization.tables import markdown_table
 
 from runs import ROOT, Run, add_run_arguments, mean_and_spread, parse_options
 

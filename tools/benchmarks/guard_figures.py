@@ -8,13 +8,13 @@ from mmengine.registry import init_default_scope
 from mmpose.registry import DATASETS
 from scipy.stats import spearmanr
 
-from mmpose_sfda.engine.probe import Probe
-from mmpose_sfda.evaluation.health import Health, objection
-from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.adaptation.health import Health, objection
+from mmpose_sfda.adaptation.predictor import Predictor
+from mmpose_sfda.adaptation.probe import Probe
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.weights import last_checkpoint
-from mmpose_sfda.models.predictor import Predictor
+from mmpose_sfda.visualization.tables import markdown_table
 
 from shifts import target_folder
 

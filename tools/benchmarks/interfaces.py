@@ -12,7 +12,7 @@ from pathlib import Path
 
 from mmengine.registry import init_default_scope
 
-from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.visualization.tables import markdown_table
 
 from samples import write_inputs, write_weights
 from workloads import ONE_SIZE, WORKLOADS, Bench

@@ -12,17 +12,17 @@ import torch
 
 from mmpose_sfda.apis import adapt, export, predict
 from mmpose_sfda.apis.rig_loading import RigOptions
-from mmpose_sfda.evaluation.tables import markdown_table
-from mmpose_sfda.geometry.bodies import find_bodies
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.tracking import Tracker
 from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
 from mmpose_sfda.io.files import write_json
 from mmpose_sfda.io.images import write_image
+from mmpose_sfda.multiview.bodies import find_bodies
 from mmpose_sfda.skeletons.humans import SHELF14
 from mmpose_sfda.synthetic.bodies import HUMAN
 from mmpose_sfda.synthetic.render import FIELD, STUDIO, Look
 from mmpose_sfda.synthetic.scenes import crowd, photograph, ring_rig
+from mmpose_sfda.visualization.tables import markdown_table
 
 from runs import ROOT, Run, mean_and_spread
 

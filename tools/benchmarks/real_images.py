@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from mmpose_sfda.evaluation.tables import markdown_table
 from mmpose_sfda.io.files import read_json
+from mmpose_sfda.visualization.tables import markdown_table
 
 from runs import ROOT, Run, add_run_arguments, mean_and_spread, parse_options
 from shifts import target_folder

@@ -6,7 +6,7 @@ What is finished is skipped, and what was cut short goes on.
 import argparse
 from pathlib import Path
 
-from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.visualization.tables import markdown_table
 
 from maps_paper import ABLATIONS, PAPER
 from runs import ROOT, Run, add_run_arguments, mean_and_spread, parse_options

@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mmpose_sfda.evaluation.tables import markdown_table
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.images import read_image
 from mmpose_sfda.io.videos import video_writer
+from mmpose_sfda.visualization.tables import markdown_table
 
 
 def footage(images: list[Path], kind: str, count: int, folder: Path) -> Path:

@@ -17,12 +17,12 @@ import numpy as np
 import torch
 
 from mmpose_sfda.apis import rig_check, rig_predict, rig_train
-from mmpose_sfda.datasets.multiview.campus_shelf import read_actors
-from mmpose_sfda.evaluation.poses3d import FOUND_WITHIN, PCP3D, mean_joint_errors
-from mmpose_sfda.evaluation.tables import markdown_table
 from mmpose_sfda.io.files import read_json, write_json
+from mmpose_sfda.papers.voxelpose_da.datasets.campus_shelf import read_actors
+from mmpose_sfda.rig.metrics import FOUND_WITHIN, PCP3D, mean_joint_errors
 from mmpose_sfda.skeletons.convert import convert
 from mmpose_sfda.skeletons.humans import SHELF14
+from mmpose_sfda.visualization.tables import markdown_table
 
 FRAMES, VIEWS, CALIBRATION = range(300, 601), "01234", "calibration_shelf.json"
 SIZE = (1032, 776)

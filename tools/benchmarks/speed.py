@@ -15,20 +15,20 @@ from mmengine.device import get_device
 from mmengine.runner import Runner
 from mmengine.structures import BaseDataElement
 
-from mmpose_sfda.datasets.multiview import ShelfDataset
-from mmpose_sfda.engine.allocator import reuse_freed_memory
-from mmpose_sfda.evaluation.tables import markdown_table
+from mmpose_sfda.engine.allocator import reusing_freed_memory
 from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.geometry.voxels import Grid
 from mmpose_sfda.io.calibration import read_voxelpose_rig
 from mmpose_sfda.io.source_config import read_config
-from mmpose_sfda.models.voxelpose.ray_net import RayNet
-from mmpose_sfda.models.voxelpose.scene import Scene
+from mmpose_sfda.papers.voxelpose_da.datasets.campus_shelf import ShelfDataset
+from mmpose_sfda.papers.voxelpose_da.scene import Scene
+from mmpose_sfda.rig.ray_net import RayNet
+from mmpose_sfda.rig.simulated_detector import Detector
 from mmpose_sfda.skeletons.humans import COCO17
 from mmpose_sfda.skeletons.names import mirror_order
 from mmpose_sfda.synthetic.bodies import AGILE_HUMAN
-from mmpose_sfda.synthetic.detections import Detector
 from mmpose_sfda.synthetic.scenes import crowd
+from mmpose_sfda.visualization.tables import markdown_table
 
 from clocks import StepClock, now
 from runs import ROOT
@@ -88,6 +88,7 @@ def rig_frame(args: argparse.Namespace, _: str) -> list[float]:
     return times[1:]
 
 
+@reusing_freed_memory()  # as the test loop does
 def voxelpose_frame(args: argparse.Namespace, folder: str) -> list[float]:
     """Five Shelf views of four people, from heatmaps to 3D joints, with random weights."""
     options = {
@@ -96,7 +97,6 @@ def voxelpose_frame(args: argparse.Namespace, folder: str) -> list[float]:
         "model.proposal_net.threshold": -np.inf,
     }
     model = _runner("voxelpose_da/shelf_detections.py", folder, options).model.eval()
-    reuse_freed_memory()  # as the test loop does
     rig, poses = _shelf(args.data)
     room, size = Grid(**ShelfDataset.ROOM), ShelfDataset.INPUT_SIZE
     samples = [BaseDataElement(metainfo=dict(rig=rig, room=room, input_size=size))]

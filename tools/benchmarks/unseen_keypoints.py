@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions
 from mmpose_sfda.apis.comparing import pck, read_labelled
 from mmpose_sfda.apis.predicting import run_model
-from mmpose_sfda.evaluation.tables import markdown_table
-from mmpose_sfda.models.predictor import Predictor
+from mmpose_sfda.visualization.tables import markdown_table
 
 
 def figures(data: Path, checkpoint: Path) -> list[float]:

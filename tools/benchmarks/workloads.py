@@ -13,10 +13,11 @@ from mmengine.runner import Runner
 from mmpose.registry import DATASETS
 
 from mmpose_sfda import apis
+from mmpose_sfda.adaptation import guard
 from mmpose_sfda.apis import adapting
-from mmpose_sfda.engine import TransParOptimWrapper, guard
 from mmpose_sfda.engine.run_config import resolve
 from mmpose_sfda.io.source_config import read_config, read_source_config
+from mmpose_sfda.papers.voxelpose_da.transpar import TransParOptimWrapper
 
 from clocks import Spent, StepClock, Timing
 from runs import ROOT

@@ -1,0 +1,1 @@
+"""Crops of the instances in a data set or in a user's footage."""

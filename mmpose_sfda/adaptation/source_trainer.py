@@ -1,0 +1,52 @@
+"""The source stage: supervised training on the tuned path."""
+
+from typing import Any
+
+from mmpose.models import TopdownPoseEstimator
+from mmpose.registry import MODELS
+from torch import Tensor
+
+from mmpose_sfda.adaptation.wrapper import EstimatorWrapper, build_estimator
+from mmpose_sfda.io.weights import estimator_weights, load_strictly
+from mmpose_sfda.papers.maps.losses import regression_loss
+
+
+@MODELS.register_module()
+class SourceTrainer(EstimatorWrapper):
+    """Trains an estimator on a `CropDataset`. Its checkpoints have the plain estimator's keys.
+
+    Args:
+        estimator: The config of a `TopdownPoseEstimator`.
+        view: The fields of a `RandomView`. With none, the loss is Eq. 1 of MAPS.
+        min_crop_area: Under 1, a random crop comes before the view.
+        precision: See `Precision`.
+    """
+
+    def __init__(
+        self,
+        estimator: dict[str, Any],
+        view: dict[str, Any] | None = None,
+        min_crop_area: float = 1.0,
+        precision: str = "auto",
+    ) -> None:
+        network = build_estimator(estimator)
+        super().__init__(network, precision, view, min_crop_area)
+        self.estimator = network
+
+    @property
+    def reported(self) -> TopdownPoseEstimator:
+        return self.estimator
+
+    def loss(self, **batch: Any) -> dict[str, Tensor]:
+        """Eq. 2 of MAPS."""
+        view, keypoints = self.augment(batch["view"], batch["keypoints"])
+        output = self.run(self.estimator, view.images)
+        return dict(loss_source=regression_loss(self.adapter, output, keypoints).mean())
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
+        return self.estimator.state_dict(*args, **kwargs)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *_: Any) -> None:
+        load_strictly(self.estimator, estimator_weights(state_dict), "The checkpoint")
+        state_dict.clear()
+        state_dict.update(self.estimator.state_dict(prefix=f"{prefix}estimator."))

@@ -1,0 +1,1 @@
+"""From several cameras' 2D poses to 3D bodies. It reads no file and runs no network."""

@@ -1,0 +1,89 @@
+"""From the 2D poses of some frames to the bodies in them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmpose_sfda.geometry.cameras import Camera
+from mmpose_sfda.geometry.tracking import body_sizes
+from mmpose_sfda.multiview.association import associate
+from mmpose_sfda.multiview.triangulation import Sightings, misses, triangulate
+
+# As shares of a body's size: how near a second body is the same one, and a pose is its own.
+_SAME_PLACE, _ITS_OWN = 0.2, 0.1
+FEWEST_JOINTS = 0.3  # as a share of them all
+VIEWS_AT_ONCE = 256  # what callers hand over at once: frames times cameras
+
+
+class Bodies(NamedTuple):
+    """The bodies of some frames, in the frames' order."""
+
+    frames: Tensor  # (N,)
+    joints: Tensor  # (N, K, 3) NaN where unseen
+    scores: Tensor  # (N, K)
+    poses: Tensor  # (N, V, K, 3) the 2D poses that each is made of; 0 in a view that has none
+    slots: Tensor  # (N, V) where those stand among their view's, or -1
+
+
+def _own(values: Tensor, frames: Tensor, members: Tensor) -> Tensor:
+    """(N, V, ...) each body's part of (F, V, P, ...) values; 0 in a view that has none."""
+    own = values[frames[:, None], torch.arange(members.shape[1]), members]
+    return own * (members >= 0).view(*members.shape, *[1] * (own.ndim - 2))
+
+
+def _originals(frames: Tensor, members: Tensor, joints: Tensor, scores: Tensor) -> Tensor:
+    """(N,) false for a body that repeats a surer one: in its place, but from other cameras."""
+    centres, sizes = joints.nanmedian(dim=1).values, torch.from_numpy(body_sizes(joints.numpy()))
+    near = (centres[:, None] - centres).norm(dim=-1) < _SAME_PLACE * sizes
+    seen = (members >= 0).float()
+    rank = np.lexsort((scores.sum(dim=1).numpy(), seen.sum(dim=1).numpy())).argsort()
+    weaker = torch.from_numpy(rank[:, None] < rank)
+    return ~(near & weaker & (frames[:, None] == frames) & (seen @ seen.T == 0)).any(dim=1)
+
+
+def _completed(
+    origins: Tensor, seen: Sightings, frames: Tensor, members: Tensor, joints: Tensor
+) -> Tensor:
+    """`members`, with each pose that belongs to no body given to the one that it shows."""
+    free = (seen.scores > 0).any(dim=-1)
+    body, view = (members >= 0).nonzero().T
+    free[frames[body], view, members[body, view]] = False
+    body, view, slot = (free[frames] & (members < 0)[..., None]).nonzero().T
+    place = frames[body], view, slot
+    off = misses(origins[view, None, None], seen.rays[place][:, :, None], joints[body])[..., 0]
+    off = off.where(seen.scores[place] > 0, torch.nan).nanmedian(dim=1).values
+    off = off / torch.from_numpy(body_sizes(joints.numpy()))[body]
+    members = members.clone()
+    for n in off.argsort()[: int((off < _ITS_OWN).sum())].tolist():
+        pose = frames[body[n]], view[n], slot[n]
+        if free[pose] and members[body[n], view[n]] < 0:
+            members[body[n], view[n]], free[pose] = slot[n], False
+    return members
+
+
+def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
+    """The bodies that (F, V, P, K, 3) 2D poses show. A slot with no pose has scores of 0.
+
+    Poor poses can split one body in two, or fail to join it. So the first bodies are only a
+    guide to where the rest of their poses must lie.
+    """
+    seen, origins = Sightings.of(cameras, poses), cameras.position
+
+    def solved(frames: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+        return triangulate(origins, Sightings(*(_own(f, frames, members) for f in seen)))
+
+    def whole(frames: Tensor, members: Tensor, joints: Tensor, scores: Tensor) -> list[Tensor]:
+        enough = (scores > 0).float().mean(dim=1) >= FEWEST_JOINTS
+        return [each[enough] for each in (frames, members, joints, scores)]
+
+    frames, members = associate(origins, seen)
+    first = whole(frames, members, *solved(frames, members))
+    originals = _originals(*first)
+    frames, members, joints, scores = (each[originals] for each in first)
+    completed = _completed(origins, seen, frames, members, joints)
+    grown = (completed != members).any(dim=1)
+    joints[grown], scores[grown] = solved(frames[grown], completed[grown])
+    frames, members, joints, scores = whole(frames, completed, joints, scores)
+    return Bodies(frames, joints, scores, _own(poses, frames, members), members)

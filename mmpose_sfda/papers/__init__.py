@@ -1,0 +1,1 @@
+"""The papers' methods, each with its losses, data sets and metrics."""

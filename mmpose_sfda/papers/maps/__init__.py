@@ -1,0 +1,1 @@
+"""MAPS (Ding et al., 2023): source-free adaptation by mixup and self-paced selection."""

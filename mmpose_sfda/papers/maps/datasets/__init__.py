@@ -1,0 +1,1 @@
+"""The data sets of MAPS, each read as it is downloaded."""

@@ -1,0 +1,71 @@
+"""One guess at the truth about a rig, and how well its views then agree."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmpose_sfda.geometry.cameras import Camera
+from mmpose_sfda.multiview.association import WORST, mismatch
+from mmpose_sfda.multiview.triangulation import Sightings
+
+POOR = 0.03  # the mismatch, as a share of a body's size, from which two cameras disagree
+SURE = 0.3  # keypoints under this score are left out
+
+
+def _pair_mismatch(first: Sightings, second: Sightings, baseline: Tensor) -> float:
+    """That of the best-matched pair of poses in a typical frame; NaN if they never both see one."""
+    if not baseline.any():
+        return WORST
+    costs = mismatch(first, second, baseline).nan_to_num(torch.inf).amin(dim=(1, 2))
+    costs = costs[costs.isfinite()].sort().values
+    return float(costs[: (3 * len(costs) + 3) // 4].mean())
+
+
+class Trial:
+    """(V,) cameras, each one's (F, P, K, 3) poses in some frames, and each pair's mismatch."""
+
+    def __init__(
+        self,
+        cameras: Camera,
+        poses: Sequence[Tensor],
+        like: Trial | None = None,
+        changed: Sequence[int] = (),
+    ) -> None:
+        self.cameras, self.poses, self.views = cameras, list(poses), tuple(range(len(poses)))
+        fresh, origins = set(changed if like else self.views), cameras.position
+        self._seen: dict[int, Sightings] = dict(like._seen) if like else {}
+        self.pairs: np.ndarray = like.pairs.copy() if like else np.full((len(poses),) * 2, np.nan)
+        for view in fresh:
+            sure = poses[view] * (poses[view][..., 2:] >= SURE)
+            self._seen[view] = Sightings.of(cameras.take(view), sure)
+        for a, b in combinations(self.views, 2):
+            if fresh & {a, b}:
+                value = _pair_mismatch(self._seen[a], self._seen[b], origins[b] - origins[a])
+                self.pairs[a, b] = self.pairs[b, a] = value
+
+    def with_cameras(self, other: Camera, views: Sequence[int]) -> Trial:
+        """With some of the cameras taken from `other`."""
+        mixed = [(other if view in views else self.cameras).take(view) for view in self.views]
+        return Trial(Camera.stack(mixed), self.poses, self, views)
+
+    def with_poses(self, other: Mapping[int, Tensor]) -> Trial:
+        """With some cameras' poses replaced."""
+        poses = [other.get(view, own) for view, own in enumerate(self.poses)]
+        return Trial(self.cameras, poses, self, list(other))
+
+    def mean(self, views: Sequence[int]) -> float:
+        """The geometric mean over the pairs that these cameras are in."""
+        values = self.pairs[list(views)]
+        values = values[np.isfinite(values)]
+        return float(np.exp(np.log(values + 1e-3).mean())) if values.size else WORST
+
+    def best(self, view: int) -> float:
+        """A camera's mismatch with the partner that suits it best. A sound camera has one."""
+        return float(np.fmin.reduce(self.pairs[view]))
+
+    def is_suspect(self, view: int) -> bool:
+        """Whether a camera disagrees with at least half of the others."""
+        return 2 * (self.pairs[view] > POOR).sum() >= max(1, np.isfinite(self.pairs[view]).sum())
