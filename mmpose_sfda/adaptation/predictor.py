@@ -11,7 +11,8 @@ from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.models import TopdownPoseEstimator
 
 from mmpose_sfda.adaptation.datasets.cropper import Cropper
-from mmpose_sfda.adaptation.wrapper import EstimatorWrapper, build_estimator
+from mmpose_sfda.adaptation.estimators import build_estimator
+from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.geometry.views import Keypoints, View

@@ -12,7 +12,8 @@ from mmpose.registry import MODELS
 from torch import Tensor
 
 from mmpose_sfda.adaptation.augment import RandomView
-from mmpose_sfda.adaptation.wrapper import EstimatorWrapper, build_estimator
+from mmpose_sfda.adaptation.estimators import build_estimator
+from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints, View

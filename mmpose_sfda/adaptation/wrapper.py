@@ -1,42 +1,23 @@
 """What the models that train a top-down MMPose estimator on batched views have in common."""
 
-import copy
 from typing import Any
 
 import torch
 from mmengine.model import BaseModel
 from mmpose.models import TopdownPoseEstimator
-from mmpose.registry import MODELS
 from mmpose.structures import PoseDataSample
 from torch import Tensor
 
 from mmpose_sfda.adaptation.adapters import adapter_for
 from mmpose_sfda.adaptation.augment import RandomView, random_crop
 from mmpose_sfda.adaptation.datasets.crops import Crops
-from mmpose_sfda.engine.precision import Precision, keep_last_layer_in_fp32
+from mmpose_sfda.adaptation.estimators import normalise, output_keypoints
+from mmpose_sfda.engine.precision import Precision
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.consensus import closeness
 from mmpose_sfda.geometry.views import Keypoints, View
 
 _SECOND_LOOK = RandomView(rotation=20, scale=(0.85, 1.1), shift=0.08, flip=0.5, cubic=True)
-
-
-def build_estimator(config: dict[str, Any]) -> TopdownPoseEstimator:
-    """A top-down estimator, laid out for the tuned path."""
-    if str(config.get("type")).rpartition(".")[2] != "TopdownPoseEstimator":
-        raise InputError(f"{config.get('type')} is not supported. Use a TopdownPoseEstimator.")
-    estimator = MODELS.build(copy.deepcopy(config))
-    keep_last_layer_in_fp32(estimator.head)
-    return estimator.to(memory_format=torch.channels_last)
-
-
-def normalise(stock: Any, images: Tensor) -> Tensor:
-    """BGR images from 0 to 255, as the data preprocessor `stock` would hand them on."""
-    if getattr(stock, "_channel_conversion", False):
-        images = images.flip(1)
-    if getattr(stock, "_enable_normalize", False):
-        images = torch.addcmul(-stock.mean / stock.std, images, 1 / stock.std)
-    return images.contiguous(memory_format=torch.channels_last)
 
 
 class EstimatorWrapper(BaseModel):
@@ -50,7 +31,7 @@ class EstimatorWrapper(BaseModel):
         min_crop_area: float,
     ) -> None:
         super().__init__(data_preprocessor=dict(type="BaseDataPreprocessor", non_blocking=True))
-        self.adapter = adapter_for(estimator.head)
+        self.adapter = adapter_for(estimator)
         self.precision = Precision(precision)
         self.view = RandomView(**(view or {}))
         self.min_crop_area = min_crop_area
@@ -134,8 +115,7 @@ class EstimatorWrapper(BaseModel):
                 f"The pipeline crops to {size}, but the model's codec expects "
                 f"{self.adapter.input_size}. Give both the same `input_size`."
             )
-        head = self.reported.head
-        channels = getattr(head, "num_joints", getattr(head, "out_channels", keypoints))
+        channels = output_keypoints(self.reported) or keypoints
         if channels != keypoints:
             raise InputError(
                 f"The model has {channels} keypoints, but {origin} has {keypoints}. "

@@ -1,7 +1,7 @@
 """The folder of a run of `adapt` or `rig train`, which remembers what the run began with."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.index_cache import digest, stamp
 from mmpose_sfda.io.results import check_unused, mark_results, read_summary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+type Record = dict[str, str]  # fingerprints, by what they are of
 
 
 def fingerprint(*parts: Any) -> str:
@@ -45,27 +46,40 @@ class RunFolder:
         """Whether its run got to train."""
         return any((self.path / name).exists() for name in ("run_config.py", "adapted.pth"))
 
-    def finished(self, inputs: dict[str, str]) -> dict[str, Any] | None:
-        """The summary of its run, if that has ended and had the same `inputs`."""
-        self._check(inputs)
+    def finished(
+        self, inputs: Record, as_version_1: Sequence[Record] | None = None
+    ) -> dict[str, Any] | None:
+        """The summary of its run, if that has ended. A run with other `inputs` is refused.
+
+        Args:
+            as_version_1: The records that format version 1 could hold for the same inputs, if
+                they are not `inputs`.
+        """
+        self._check(inputs, as_version_1)
         return read_summary(self.path) if (self.path / "summary.json").exists() else None
 
-    def _check(self, inputs: dict[str, str]) -> None:
-        """Stop if the run began with other `inputs`: fingerprints, by what they are of."""
-        before: dict[str, Any] = read_json(self._record) if self.has_begun else inputs
-        check_version(before.get("version", 0), FORMAT_VERSION, self._record)
-        names = [name for name in inputs | before if name != "version"]
-        if changed := [name for name in names if before.get(name) != inputs.get(name)]:
+    def _check(self, inputs: Record, as_version_1: Sequence[Record] | None) -> None:
+        if not self.has_begun:
+            return
+        before: dict[str, Any] = read_json(self._record)
+        check_version(version := before.pop("version", 1), FORMAT_VERSION, self._record)
+        differences = (
+            [name for name in record | before if before.get(name) != record.get(name)]
+            for record in (as_version_1 if version == 1 and as_version_1 else [inputs])
+        )
+        if changed := min(differences, key=len):
             raise InputError(
                 f"The run in {self.path} began with other inputs: {' and '.join(changed)} "
                 "changed. Repeat its command, or choose another --out."
             )
 
     @contextlib.contextmanager
-    def claimed(self, inputs: dict[str, str]) -> Iterator[Path]:
-        """The folder, for this process alone."""
+    def claimed(
+        self, inputs: Record, as_version_1: Sequence[Record] | None = None
+    ) -> Iterator[Path]:
+        """The folder, for this process alone. The arguments are those of `finished`."""
         with locked(mark_results(self.path)):
-            self._check(inputs)  # another process may have begun since
+            self._check(inputs, as_version_1)  # another process may have begun since
             if not self.has_begun:
                 for name in ("crops.npz", "labelled.npz"):
                     (self.path / name).unlink(missing_ok=True)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from mmpose_sfda.compat.configs import keeping_spaces_in_options
+from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.compat.loading import safe_loading
 from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
@@ -35,7 +36,7 @@ def as_command() -> Iterator[None]:
     """Around the work of a process that is one of our commands."""
     gc.freeze()  # so that no step searches the imported modules for garbage
     atexit.register(gc.unfreeze)  # or triton's bindings would report them as leaks
-    with errors_in_one_line(), safe_loading(), keeping_spaces_in_options():
+    with errors_in_one_line(), safe_loading(), keeping_spaces_in_options(), on_device(None):
         yield
 
 

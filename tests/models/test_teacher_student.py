@@ -4,7 +4,7 @@ from mmpose.registry import MODELS
 from torch.utils.data import default_collate
 
 from mmpose_sfda.adaptation.augment import RandomView
-from mmpose_sfda.adaptation.wrapper import normalise
+from mmpose_sfda.adaptation.estimators import normalise
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints, View
 from tests.tiny import ROOT, runner_for

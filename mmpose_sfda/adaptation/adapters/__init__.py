@@ -7,7 +7,7 @@ from mmpose.codecs import (
     SimCCLabel,
     UDPHeatmap,
 )
-from torch import nn
+from mmpose.models import TopdownPoseEstimator
 
 from mmpose_sfda.adaptation.adapters.base import Adapter
 from mmpose_sfda.adaptation.adapters.heatmap import HeatmapAdapter
@@ -18,8 +18,9 @@ from mmpose_sfda.errors import InputError
 __all__ = ["Adapter", "HeatmapAdapter", "RegressionAdapter", "SimCCAdapter", "adapter_for"]
 
 
-def adapter_for(head: nn.Module) -> Adapter:
+def adapter_for(estimator: TopdownPoseEstimator) -> Adapter:
     """The adapter for an estimator's head."""
+    head = estimator.head
     codec = getattr(head, "decoder", None)
     kind = getattr(codec, "heatmap_type", "gaussian")
     if hasattr(head, "pose_head"):

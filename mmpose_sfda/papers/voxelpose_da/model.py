@@ -8,7 +8,7 @@ from mmengine.structures import BaseDataElement, InstanceData
 from mmpose.registry import MODELS
 from torch import Tensor, nn
 
-from mmpose_sfda.adaptation.wrapper import normalise
+from mmpose_sfda.adaptation.estimators import normalise
 from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.engine.precision import Precision, keep_last_layer_in_fp32
 from mmpose_sfda.errors import InputError
