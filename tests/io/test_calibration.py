@@ -110,10 +110,11 @@ def test_the_real_files(real_data):
         ("a.toml", "#" * (5 << 20), "over 4 MiB"),
         ("a.yml", "a: &a [1]\nb: [*a, *a]", "aliases"),
         ("a.yml", "a: !!python/object/apply:os.abort []", "Cannot use"),
-        ("a.json", json.dumps({"0": {}}), "fx"),
+        ("a.json", json.dumps({"0": {"T": []}}), "fx"),
+        ("a.json", json.dumps({"cameras": 2}), "Use one of: Anipose"),
         ("a.xml", "", "no calibration that is read"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)

@@ -8,21 +8,16 @@ import torch
 from mmpose_sfda.errors import InputError, check_choice
 from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.io.arrays import parsing
-from mmpose_sfda.io.calibration.datasets import (
-    PANOPTIC_AXES,
-    panoptic_cameras,
-    read_panoptic_rig,
-    read_voxelpose_rig,
-    voxelpose_cameras,
-)
-from mmpose_sfda.io.calibration.opencv import read_opencv_cameras
-from mmpose_sfda.io.calibration.toml import read_toml_cameras
+from mmpose_sfda.io.calibration import opencv, toml  # noqa: F401 (they register their formats)
+from mmpose_sfda.io.calibration.datasets import PANOPTIC_AXES, read_panoptic_rig, read_voxelpose_rig
+from mmpose_sfda.io.calibration.table import CALIBRATIONS, StoredCameras
 from mmpose_sfda.io.calibration.world import UNITS, UP_AXES, in_our_world
-from mmpose_sfda.io.files import read_json
 
 __all__ = [
+    "CALIBRATIONS",
     "PANOPTIC_AXES",
     "Calibration",
+    "StoredCameras",
     "read_calibration",
     "read_panoptic_rig",
     "read_voxelpose_rig",
@@ -42,29 +37,6 @@ class Calibration(NamedTuple):
     sized: bool  # if not, each camera's size is a guess: twice its principal point
 
 
-def _read(path: Path) -> tuple[list[tuple[str, Camera]], str, str | None, str | None, bool]:
-    """The cameras, the format, its unit and up axis if it has them, and whether it has sizes."""
-    suffix = path.suffix.lower()
-    if suffix == ".toml":
-        cameras, pose2sim = read_toml_cameras(path)
-        return (
-            (cameras, "Pose2Sim", "m", "z", True)
-            if pose2sim
-            else (cameras, "Anipose", None, None, True)
-        )
-    if suffix in (".yml", ".yaml"):
-        cameras, sized = read_opencv_cameras(path)
-        return cameras, "OpenCV", None, None, sized
-    if suffix != ".json":
-        raise InputError(
-            f"{path} is no calibration that is read. Name a .json, .toml or .yml file."
-        )
-    contents = read_json(path)
-    if "cameras" in contents:
-        return list(panoptic_cameras(contents).items()), "Panoptic", "cm", "-y", True
-    return list(voxelpose_cameras(contents).items()), "VoxelPose", "mm", "z", False
-
-
 def _hint(cameras: Camera) -> str:
     """What the cameras themselves suggest of the unit and the up axis."""
     apart = torch.pdist(cameras.position).max()
@@ -79,7 +51,14 @@ def _hint(cameras: Camera) -> str:
 def read_calibration(
     path: str | Path, units: str | None = None, up: str | None = None
 ) -> Calibration:
-    """A file of VoxelPose, Panoptic, Anipose, Pose2Sim or OpenCV. Options overrule the format."""
+    """Read cameras from a file in any format of `CALIBRATIONS`.
+
+    `units` and `up` overrule what the format fixes, and are needed where it fixes nothing.
+
+    Example:
+        >>> read_calibration("anipose/calibration.toml", units="mm", up="-y").rig.names
+        ('back', 'side', 'top')
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"The calibration {path} does not exist. Check the path.")
@@ -88,13 +67,14 @@ def read_calibration(
             f"{path} is over {MAX_BYTES >> 20} MiB, too large for a calibration. Check the path."
         )
     with parsing(path, _EXPECTED, "Export it again, as UTF-8."):
-        cameras, kind, own_units, own_up, sized = _read(path)
+        found = CALIBRATIONS.find(path)
+        cameras, own_units, own_up, sized = found.read(path)
         if len(dict(cameras)) < len(cameras):
             raise ValueError("two cameras have the same name")
         if len(cameras) > MAX_CAMERAS:
             raise ValueError(f"it has over {MAX_CAMERAS} cameras")
         rig = Rig.of(dict(cameras))
-    units, up = units or own_units, up or own_up
+    kind, units, up = found.name, units or own_units, up or own_up
     if not units or not up:
         needed = [f"--units={'|'.join(UNITS)}"] * (not units) + [f"--up={'|'.join(UP_AXES)}"] * (
             not up

@@ -9,6 +9,7 @@ import numpy as np
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.io.arrays import parsing
+from mmpose_sfda.io.calibration.table import CALIBRATIONS, StoredCameras
 from mmpose_sfda.io.calibration.world import UP_AXES, in_our_world
 from mmpose_sfda.io.files import read_json
 
@@ -48,6 +49,30 @@ def panoptic_cameras(contents: Any) -> dict[str, Camera]:
         for each in contents["cameras"]
         if each["name"].startswith("00_") or each.get("type", "hd") == "hd"
     }
+
+
+def _is_voxelpose(path: Path) -> bool:
+    contents = read_json(path)
+    entries = contents.values() if isinstance(contents, dict) else ()
+    return any(isinstance(entry, dict) and {"fx", "T"} & set(entry) for entry in entries)
+
+
+def _is_panoptic(path: Path) -> bool:
+    contents = read_json(path)
+    entries = contents.get("cameras") if isinstance(contents, dict) else None
+    return isinstance(entries, list) and any(
+        isinstance(entry, dict) and {"K", "distCoef"} & set(entry) for entry in entries
+    )
+
+
+@CALIBRATIONS.register("VoxelPose", ".json", recognise=_is_voxelpose)
+def _read_voxelpose(path: Path) -> StoredCameras:
+    return StoredCameras(list(voxelpose_cameras(read_json(path)).items()), "mm", "z", sized=False)
+
+
+@CALIBRATIONS.register("Panoptic", ".json", recognise=_is_panoptic)
+def _read_panoptic(path: Path) -> StoredCameras:
+    return StoredCameras(list(panoptic_cameras(read_json(path)).items()), "cm", "-y")
 
 
 def read_voxelpose_rig(

@@ -9,6 +9,7 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from mmpose_sfda.geometry.cameras import Camera, Rig
+from mmpose_sfda.io.calibration.table import CALIBRATIONS, StoredCameras
 from mmpose_sfda.io.files import write_text
 
 # The names that each value goes by, in lower case and without underscores.
@@ -67,8 +68,26 @@ def _camera(entries: dict[str, Any], shared: dict[str, Any]) -> tuple[Camera, bo
     return camera, size is not None
 
 
-def read_opencv_cameras(path: Path) -> tuple[list[tuple[str, Camera]], bool]:
-    """The named cameras in the file's own unit and axes, and whether it gives their image sizes.
+def write_opencv_cameras(path: Path, rig: Rig) -> None:
+    """A map for each camera, in millimetres with z up."""
+    maps = {}
+    for view, name in enumerate(rig.names):
+        camera = rig.cameras.take(view)
+        (fx, fy), (cx, cy) = camera.focal.tolist(), camera.principal.tolist()
+        maps[name] = dict(
+            K=[[fx, 0, cx], [0, fy, cy], [0, 0, 1]],
+            D=camera.distortion.tolist(),
+            R=camera.rotation.tolist(),
+            T=camera.translation.tolist(),
+            image_size=camera.size.tolist(),
+            fisheye=bool(camera.fisheye[0]),
+        )
+    write_text(path, yaml.safe_dump(maps, default_flow_style=None, sort_keys=False))
+
+
+@CALIBRATIONS.register("OpenCV", ".yml", ".yaml", write=write_opencv_cameras)
+def read_opencv_cameras(path: Path) -> StoredCameras:
+    """The cameras of a YAML file, which states no unit and may lack the image sizes.
 
     The file has a map for each camera; or `names`, with keys such as `K_<name>`; or a stereo
     pair's `M1`, `D1`, `M2`, `D2`, `R` and `T`. Intrinsics and extrinsics may be in twin files.
@@ -92,21 +111,4 @@ def read_opencv_cameras(path: Path) -> tuple[list[tuple[str, Camera]], bool]:
             for n, pose in zip("12", poses)
         }
     cameras, sized = zip(*(_camera(entries, shared) for entries in groups.values()))
-    return list(zip(groups, cameras)), all(sized)
-
-
-def write_opencv_cameras(path: Path, rig: Rig) -> None:
-    """A map for each camera, in millimetres with z up."""
-    maps = {}
-    for view, name in enumerate(rig.names):
-        camera = rig.cameras.take(view)
-        (fx, fy), (cx, cy) = camera.focal.tolist(), camera.principal.tolist()
-        maps[name] = dict(
-            K=[[fx, 0, cx], [0, fy, cy], [0, 0, 1]],
-            D=camera.distortion.tolist(),
-            R=camera.rotation.tolist(),
-            T=camera.translation.tolist(),
-            image_size=camera.size.tolist(),
-            fisheye=bool(camera.fisheye[0]),
-        )
-    write_text(path, yaml.safe_dump(maps, default_flow_style=None, sort_keys=False))
+    return StoredCameras(list(zip(groups, cameras)), sized=all(sized))

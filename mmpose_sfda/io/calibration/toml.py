@@ -7,6 +7,7 @@ from typing import Any
 from scipy.spatial.transform import Rotation
 
 from mmpose_sfda.geometry.cameras import Camera
+from mmpose_sfda.io.calibration.table import CALIBRATIONS, StoredCameras
 
 
 def _sections(path: Path) -> dict[str, dict[str, Any]]:
@@ -14,14 +15,8 @@ def _sections(path: Path) -> dict[str, dict[str, Any]]:
     return {k: v for k, v in sections.items() if isinstance(v, dict) and "matrix" in v}
 
 
-def read_toml_cameras(path: Path) -> tuple[list[tuple[str, Camera]], bool]:
-    """The named cameras in the file's own unit and axes, and whether Pose2Sim wrote it.
-
-    Pose2Sim names each section after its camera, and always says whether that is a fisheye.
-    Anipose numbers the sections, and only ever says that one is.
-    """
-    sections = _sections(path)
-    cameras = [
+def _cameras(path: Path) -> list[tuple[str, Camera]]:
+    return [
         (
             str(entry.get("name", key)),
             Camera.of(
@@ -33,8 +28,29 @@ def read_toml_cameras(path: Path) -> tuple[list[tuple[str, Camera]], bool]:
                 bool(entry.get("fisheye")),
             ),
         )
-        for key, entry in sections.items()
+        for key, entry in _sections(path).items()
     ]
+
+
+def _is_pose2sim(path: Path) -> bool:
+    """Whether Pose2Sim wrote the file, and not Anipose.
+
+    Pose2Sim names each section after its camera, and always says whether that is a fisheye.
+    Anipose numbers the sections, and only ever says that one is.
+    """
+    sections = _sections(path)
     named = all(entry.get("name") == key and "fisheye" in entry for key, entry in sections.items())
     as_anipose = "cam_0" in sections and all(entry.get("fisheye") for entry in sections.values())
-    return cameras, named and not as_anipose
+    return bool(sections) and named and not as_anipose
+
+
+@CALIBRATIONS.register("Anipose", ".toml", recognise=lambda path: bool(_sections(path)))
+def read_anipose(path: Path) -> StoredCameras:
+    """Anipose's cameras, whose unit is that of the user's board."""
+    return StoredCameras(_cameras(path))
+
+
+@CALIBRATIONS.register("Pose2Sim", ".toml", recognise=_is_pose2sim)
+def read_pose2sim(path: Path) -> StoredCameras:
+    """Pose2Sim's cameras, in metres with z up."""
+    return StoredCameras(_cameras(path), "m", "z")
