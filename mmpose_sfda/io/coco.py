@@ -24,6 +24,7 @@ class Box(NamedTuple):
     score: float = 1.0
     frame: int | None = None  # where `path` is a video
     keypoints: np.ndarray | None = None  # (K, 3); read only on request
+    category_id: int = 1
 
 
 class Annotations(NamedTuple):
@@ -54,6 +55,11 @@ def _score(entry: dict[str, Any]) -> float:
     if not math.isfinite(score):
         raise ValueError("the score is not finite")
     return score
+
+
+def _category_id(entry: dict[str, Any]) -> int:
+    text = str(entry.get("category_id"))
+    return int(text) if text.isdecimal() and len(text) < 19 else 1
 
 
 def _name(text: str) -> PurePosixPath:
@@ -139,6 +145,7 @@ def parse_annotations(
                 str(category.get("name", kind)),
                 _score(entry),
                 keypoints=_keypoints(entry, category, keypoints, path) if keypoints else None,
+                category_id=_category_id(entry),
             )
             boxes.append(box)
     return Annotations(images, boxes)
@@ -166,6 +173,7 @@ def parse_results(results: list[Any], path: Path, with_keypoints: bool = False) 
                 _score(entry),
                 frame,
                 np.array(entry["keypoints"], np.float32).reshape(-1, 3) if with_keypoints else None,
+                _category_id(entry),
             )
             if _is_usable(entry, box.xyxy):
                 boxes.append(box)

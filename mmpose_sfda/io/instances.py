@@ -20,14 +20,15 @@ from mmpose_sfda.io.sampling import evenly
 MAX_PER_FRAME = 1000
 # Boxes with a score are a detector's, and repeat more loosely than those that someone drew.
 _SAME_DETECTION, _SAME_DRAWING = 0.7, 0.95
-_FIELDS = [("clip", "i4"), ("frame", "i4"), ("box", "f4", 4), ("score", "f4")]
+_FIELDS = [("clip", "i4"), ("frame", "i4"), ("box", "f4", 4), ("score", "f4"), ("category", "i8")]
 
 
 @dataclass
 class Instances:
-    """Rows of `clip`, `frame`, `box` (x1, y1, x2, y2) and `score`, in the footage's order.
+    """Rows of `clip`, `frame`, `box` (x1, y1, x2, y2), `score` and `category`, in order.
 
-    A box of NaN is the whole frame. A labelled row also has (K, 3) `keypoints`.
+    A box of NaN is the whole frame. `category` is the input's own id, or else 1.
+    A labelled row also has (K, 3) `keypoints`.
     """
 
     footage: Footage
@@ -61,7 +62,9 @@ def rows_of(boxes: Sequence[tuple[int, Box]]) -> np.ndarray:
     """The rows of (clip, box) pairs."""
     labels = boxes[0][1].keypoints if boxes else None
     fields: list[Any] = _FIELDS if labels is None else [*_FIELDS, ("keypoints", "f4", labels.shape)]
-    values = [(clip, b.frame or 0, b.xyxy, b.score, b.keypoints) for clip, b in boxes]
+    values = [
+        (clip, b.frame or 0, b.xyxy, b.score, b.category_id, b.keypoints) for clip, b in boxes
+    ]
     return np.array([row[: len(fields)] for row in values], fields)
 
 
@@ -69,6 +72,7 @@ def frame_rows(clip: Any, frames: Any, box: Any = np.nan, score: Any = 1.0) -> n
     """A row for each of a clip's `frames`. By default each is the whole frame."""
     rows = np.zeros(len(frames), _FIELDS)
     rows["clip"], rows["frame"], rows["box"], rows["score"] = clip, frames, box, score
+    rows["category"] = 1
     return rows
 
 
