@@ -65,7 +65,8 @@ def write_predictions(
             numbers = tqdm(range(clip.frames), desc="Drawing", unit="frame", disable=None)
             with video_writer(Path(f"{stem}.overlay.mp4"), clip.video.fps) as write:
                 for number, image in enumerate(read_frames(clip.path, numbers)):
-                    write(overlay_all(image, poses.get(number, ()), model.metainfo))
+                    if image is not None:
+                        write(overlay_all(image, poses.get(number, ()), model.metainfo))
 
 
 def describe_inputs(instances: Instances, origins: list[str]) -> dict[str, Any]:
@@ -74,7 +75,11 @@ def describe_inputs(instances: Instances, origins: list[str]) -> dict[str, Any]:
     return dict(
         root=str(instances.footage.root),
         images=[clip.name for clip in clips if not clip.video],
-        videos={clip.name: clip.video._asdict() for clip in clips if clip.video},
+        videos={
+            clip.name: dict(frames=v.frames, fps=v.fps or None, size=v.size)
+            for clip in clips
+            if (v := clip.video)
+        },
         instances=len(instances),
         boxes=origins,
         skipped=instances.footage.skipped,

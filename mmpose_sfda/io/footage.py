@@ -15,13 +15,28 @@ import numpy as np
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io import videos
 from mmpose_sfda.io.coco import Box, parse_annotations
+from mmpose_sfda.io.decoding import holds_video
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.images import read_image
+from mmpose_sfda.io.sequences import frame_numbers
+from mmpose_sfda.io.stacks import is_stack
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
-IMAGE_SUFFIXES |= {".pgm", ".ppm"}
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv"}
-_UNSUPPORTED = {".heic", ".heif", ".gif", ".dng", ".avif"}
+__all__ = ["Clip", "Footage", "find_footage", "frame_numbers", "is_image", "is_video", "walk"]
+
+
+def _suffixes(names: str) -> set[str]:
+    return {f".{name}" for name in names.split()}
+
+
+IMAGE_SUFFIXES = _suffixes("jpg jpeg jpe jfif png bmp tif tiff webp pgm ppm pnm jp2")
+# A file with one of these is a video, or is reported. With any other, its contents decide.
+VIDEO_SUFFIXES = _suffixes(
+    "mp4 m4v mov avi mkv webm mpg mpeg mts m2ts ts wmv asf flv 3gp ogv mxf vob dv y4m h264 264 "
+    "h265 265 hevc mjpeg mjpg cine seq"
+)
+_UNSUPPORTED = _suffixes("heic heif avif jxl exr dng cr2 cr3 nef arw orf raf rw2")
+# Not worth a look, since a folder may hold millions. FFmpeg would play text, and playlists.
+_DATA = _suffixes("json txt csv xml yml yaml toml npy npz pkl mat h5 m3u8 m3u mpd ffconcat")
 MAX_FILES, MAX_DEPTH = 2_000_000, 64
 RESULTS_MARK = ".mmpose-sfda"  # a file in each folder of results, which is never footage
 _THREADS = 4
@@ -39,8 +54,13 @@ class Clip:
 
     @property
     def frames(self) -> int:
-        """How many there are."""
+        """One past the last frame's number."""
         return self.video.frames if self.video else 1
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The numbers of the frames that exist."""
+        return self.video.numbers if self.video else np.zeros(1, int)
 
 
 @dataclass
@@ -60,11 +80,18 @@ class Footage:
     def _frames(
         self, index: int, pairs: Iterator[tuple[int, int]]
     ) -> Iterator[tuple[int, int, np.ndarray]]:
-        path, numbers, done = self.clips[index].path, [frame for _, frame in pairs], 0
-        for done, image in enumerate(videos.read_frames(path, numbers), 1):
-            yield index, numbers[done - 1], image
-        if done < len(numbers):
-            self.skipped[str(path)] = f"{path} does not decode from frame {numbers[done]} on."
+        clip, numbers, failed = self.clips[index], [frame for _, frame in pairs], []
+        for number, image in zip(numbers, videos.read_frames(clip.path, numbers)):
+            if image is None:
+                failed.append(number)
+            else:
+                yield index, number, image
+        if len(damaged := np.intersect1d(failed, clip.numbers).astype(int)):
+            self.skipped.setdefault(
+                str(clip.path),
+                f"{clip.path} has {len(damaged)} damaged frame(s), from {damaged[0]} to "
+                f"{damaged[-1]}, which are left out. Copy or download it again.",
+            )
 
     def _images(self, pairs: Iterator[tuple[int, int]]) -> Iterator[tuple[int, int, np.ndarray]]:
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -85,10 +112,35 @@ def natural_order(path: Path) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def walk(folder: Path) -> list[Path]:
-    """The files under `folder`, in natural order. Hidden ones and our own results are left out."""
+def is_video(path: Path) -> bool:
+    """Whether `path` is a video, under whatever suffix, or a TIFF stack."""
+    suffix = path.suffix.lower()
+    if suffix in IMAGE_SUFFIXES:
+        return is_stack(path)
+    if suffix in _DATA or suffix in _UNSUPPORTED or path.is_dir():
+        return False
+    return suffix in VIDEO_SUFFIXES or (path.is_file() and holds_video(path))
+
+
+def is_image(path: Path) -> bool:
+    """Whether `path` is a single picture."""
+    return path.suffix.lower() in IMAGE_SUFFIXES and not is_stack(path)
+
+
+def walk(folder: Path, skipped: dict[str, str] | None = None) -> list[Path]:
+    """The files under `folder`, in natural order. Hidden ones and our own results are left out.
+
+    A folder that cannot be listed is noted in `skipped` or, without that, refused.
+    """
+
+    def report(error: OSError) -> None:
+        cause = f"Cannot list {error.filename}: {error.strerror}. Check its permissions."
+        if skipped is None:
+            raise InputError(cause) from error
+        skipped[error.filename] = cause
+
     files, seen = [], set()
-    for root, folders, names in os.walk(folder, followlinks=True):
+    for root, folders, names in os.walk(folder, onerror=report, followlinks=True):
         real = os.path.realpath(root)
         if real in seen or (RESULTS_MARK in names and Path(root) != folder):
             folders.clear()
@@ -123,16 +175,19 @@ def coco_clips(path: Path, keypoints: Sequence[str] | None = None) -> list[Clip]
 
 def _media(paths: Iterable[Path], skipped: dict[str, str]) -> Iterator[Clip]:
     for path in paths:
-        suffix = path.suffix.lower()
-        if suffix in IMAGE_SUFFIXES:
-            yield Clip(path)
-        elif suffix in _UNSUPPORTED:
-            skipped[str(path)] = f"{path} is in a format that is not read. Save it as JPEG or PNG."
-        elif suffix in VIDEO_SUFFIXES:
+        if is_video(path):
             try:
-                yield Clip(path, videos.describe(path))
+                video = videos.describe(path)
             except InputError as error:
                 skipped[str(path)] = str(error)
+                continue
+            if video.fault:
+                skipped[str(path)] = video.fault
+            yield Clip(path, video)
+        elif path.suffix.lower() in IMAGE_SUFFIXES:
+            yield Clip(path)
+        elif path.suffix.lower() in _UNSUPPORTED:
+            skipped[str(path)] = f"{path} is in a format that is not read. Save it as JPEG or PNG."
 
 
 def find_footage(inputs: Sequence[str | Path], keypoints: Sequence[str] | None = None) -> Footage:
@@ -148,10 +203,10 @@ def find_footage(inputs: Sequence[str | Path], keypoints: Sequence[str] | None =
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
         if path.is_dir():
-            found = list(_media(walk(path), skipped))
+            found = list(_media(walk(path, skipped), skipped))
         elif path.suffix.lower() == ".json":
             found = coco_clips(path, keypoints)
-        elif path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES | _UNSUPPORTED:
+        elif path.suffix.lower() in IMAGE_SUFFIXES | _UNSUPPORTED or is_video(path):
             found = list(_media([path], skipped))
         else:
             raise InputError(f"{path} is no image, video, folder or COCO file. Name one of those.")

@@ -1,6 +1,9 @@
 """Image files, as (H, W, 3) BGR arrays."""
 
+import contextlib
+import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -11,10 +14,14 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import atomic
 
 MAX_PIXELS = 150_000_000
+# What Pillow raises on a broken file.
+DAMAGE = OSError, ValueError, SyntaxError, TypeError, LookupError, EOFError
 
 
 def unreadable(path: str | Path) -> InputError:
     """The error for an image or video that does not decode."""
+    if os.path.exists(path) and not os.access(path, os.R_OK):
+        return InputError(f"There is no permission to read {path}. Ask its owner for it.")
     return InputError(f"{path} is missing or damaged. Copy or download it again.")
 
 
@@ -24,28 +31,60 @@ def check_size(path: str | Path, width: float, height: float) -> None:
         raise InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
+@contextlib.contextmanager
+def opened_image(path: str | Path) -> Iterator[Image.Image]:
+    """The file with only its header read. Damage that the block meets becomes an `InputError`."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+        with image:
+            check_size(path, *image.size)
+            yield image
+    except Image.DecompressionBombError:
+        check_size(path, MAX_PIXELS, MAX_PIXELS)
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise unreadable(path) from error
+
+
 def image_size(path: str | Path) -> tuple[int, int]:
     """(width, height) as stored, from the header alone."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            with Image.open(path) as image:
-                size = image.size
-    except Image.DecompressionBombError:
-        size = MAX_PIXELS, MAX_PIXELS
-    except (OSError, ValueError) as error:
-        raise unreadable(path) from error
-    check_size(path, *size)
-    return size
+    with opened_image(path) as image:
+        return image.size
+
+
+def bit_depth(values: np.ndarray) -> int:
+    """The fewest of 8, 10, 12... bits that hold a picture's values.
+
+    Cameras put 10, 12 or 14 bits into 16-bit files, and seldom say so.
+    """
+    bits = int(np.nan_to_num(values.max(), posinf=0)).bit_length()
+    return max(8, bits + bits % 2)
+
+
+def eight_bit(values: np.ndarray, bits: int | None = None) -> np.ndarray:
+    """(H, W, 3) bytes: the top 8 of the `bits` of a grey or colour picture of any depth.
+
+    Example:
+        >>> eight_bit(np.array([[0, 2048, 4095]], np.uint16))[0, :, 0].tolist()
+        [0, 128, 255]
+    """
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values, posinf=0)
+        values = (values * 255).round() if values.max() < 2 else values  # from 0 to about 1
+    if values.dtype != np.uint8:
+        values = (values.clip(0) // 2 ** ((bits or bit_depth(values)) - 8)).astype(np.uint8)
+    return cv2.cvtColor(values, cv2.COLOR_GRAY2BGR) if values.ndim == 2 else values
 
 
 def read_image(path: str | Path) -> np.ndarray:
-    """The image as MMPose's `LoadImage` would give it: 8-bit colour, turned as its EXIF says."""
+    """The image in 8-bit colour, turned as its EXIF says. An 8-bit file is as MMPose loads it."""
     image_size(path)
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
     if image is None:
         raise unreadable(path)
-    return image
+    return eight_bit(image)
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

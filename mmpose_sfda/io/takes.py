@@ -34,7 +34,8 @@ class Pictures:
             self.images = dict(zip(frame_numbers(images), images))
             self.frames, self.size = len(images), read_image(images[0]).shape[1::-1]
         else:
-            self.frames, self.fps, self.size = videos.describe(path)
+            video = videos.describe(path)
+            self.frames, self.fps, self.size = video.frames, video.fps or None, video.size
 
     def read(self, numbers: range) -> Iterator[np.ndarray | None]:
         """The frames `numbers`; None for one that is missing or damaged."""
