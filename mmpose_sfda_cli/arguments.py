@@ -29,9 +29,18 @@ def _named_offset(text: str) -> tuple[str, int]:
     return found[1], int(found[2])
 
 
+def _setting(text: str) -> str:
+    if not re.match(r"[^=\s]+=", text):
+        raise argparse.ArgumentTypeError("use KEY=VALUE")
+    return text
+
+
 def _command(commands: Any, name: str, text: str, function: str = "") -> argparse.ArgumentParser:
     made = commands.add_parser(name, help=text, description=text)
     made.set_defaults(function=function or name)
+    made.add_argument(
+        "--plugin", action="append", metavar="FILE", help="run this Python file of yours first"
+    )
     return made
 
 
@@ -151,7 +160,15 @@ def parser() -> argparse.ArgumentParser:
     adapt = _command(commands, "adapt", "Adapt a model to your footage, without labels.")
     _add_footage(adapt)
     add = _add_training(adapt, minutes=10).add_argument
-    add("--recipe", choices=["default", "maps", "mean-teacher"], default="default")
+    add(
+        "--recipe",
+        default="default",
+        metavar="NAME|FILE",
+        help="default, maps, mean-teacher or a config",
+    )
+    add(
+        "--cfg-options", nargs="+", type=_setting, metavar="KEY=VALUE", help="changes to the recipe"
+    )
     add("--labelled", metavar="COCO_JSON", help="labels that join the training")
     add("--val", metavar="COCO_JSON", help="labels that are only reported on")
     group = adapt.add_argument_group("rig", "Where the inputs are a rig's, one for each camera.")

@@ -18,9 +18,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
         from mmpose_sfda import apis
-        from mmpose_sfda.apis.scripts import as_command
+        from mmpose_sfda.apis.scripts import as_command, parse_settings, run_plugin
 
         with as_command():
+            for plugin in options.pop("plugin") or ():
+                run_plugin(plugin)
+            if "cfg_options" in options:
+                options["cfg_options"] = parse_settings(options["cfg_options"] or ())
             result = getattr(apis, command)(**options)
     except KeyboardInterrupt:
         resume = " Add --resume to the same command to go on." if "resume" in options else ""

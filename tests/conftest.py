@@ -5,6 +5,7 @@ import pytest
 import torch
 from mmengine.registry import init_default_scope
 
+from mmpose_sfda.apis import export
 from mmpose_sfda.apis.demos import render_domains
 from tests.layouts import write_all
 from tests.tiny import Tiny
@@ -47,3 +48,16 @@ def tiny(tmp_path_factory):
     made = Tiny(root)
     made.source_runner(root / "run").train()
     return made
+
+
+@pytest.fixture
+def accepting(monkeypatch):
+    """The tiny model is too poor for the guard."""
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
+    monkeypatch.setattr("mmpose_sfda.adaptation.guard.objection", lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def plain_model(tiny, tmp_path_factory):
+    """The tiny source model as a plain MMPose config and checkpoint."""
+    return export(tiny.root / "run/run_config.py", tiny.checkpoint, tmp_path_factory.mktemp("m"))

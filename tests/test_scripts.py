@@ -55,19 +55,19 @@ def test_spawned_training_workers_give_the_same_weights(tiny, tmp_path):
 
 RANKS = """
 import sys, torch
-from mmpose_sfda.adaptation.teacher_student import TeacherStudent
+from mmpose_sfda.papers.maps import selection
 from pathlib import Path
-from tests.tiny import Tiny, Watch
+from tests.tiny import Tiny, Watch, progress_of
 from mmpose_sfda.adaptation.pck import GroupPCK
 judged, compute = [], GroupPCK.compute_metrics
 GroupPCK.compute_metrics = lambda *a: judged.append(len(a[1])) or compute(*a)
-scored, easy, stock = [], [], TeacherStudent.difficulty
-TeacherStudent.difficulty = lambda *a: scored.append(len(a[1].images)) or stock(*a)
+scored, easy, stock = [], [], selection.difficulty
+selection.difficulty = lambda *a: scored.append(len(a[2].images)) or stock(*a)
 options = {"launcher": "pytorch", "test_dataloader.dataset.indices": 7}
 runner = Tiny(Path(sys.argv[1])).runner(sys.argv[2], options)
 runner.register_hook(Watch(lambda _, batch: easy.append(batch["easy"]["index"].tolist())))
 teacher = runner.train().module.teacher.state_dict()
-selected = runner.message_hub.get_info("selection")["selected"].tolist()
+selected = progress_of(runner).selection.selected.tolist()
 runner.test()
 result = dict(teacher=teacher, selected=selected, scored=sum(scored), easy=easy, judged=judged)
 torch.save(result, f"{sys.argv[2]}/rank{runner.rank}.pth")

@@ -67,6 +67,10 @@ class Watch(Hook):
         self.function(runner, data_batch)
 
 
+def progress_of(runner):
+    return next(hook.progress for hook in runner.hooks if hasattr(hook, "progress"))
+
+
 def same_weights(first, second):
     first, second = (m if isinstance(m, dict) else m.state_dict() for m in (first, second))
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)

@@ -1,21 +1,21 @@
 """Chooses a run's result without labels, and gives the source model back if nothing beats it."""
 
-import copy
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.dist import broadcast_object_list, is_main_process
-from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 from torch import Tensor, nn
 
 from mmpose_sfda.adaptation.health import MARGIN, Health, is_blind, objection
 from mmpose_sfda.adaptation.probe import Probe
-from mmpose_sfda.adaptation.voting import Voting
+from mmpose_sfda.adaptation.run import AdaptationHook
+from mmpose_sfda.engine.seeds import seeded
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints
 from mmpose_sfda.io.files import write_json
@@ -27,12 +27,24 @@ def _weights(network: nn.Module) -> dict[str, Tensor]:
     return {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
 
 
+@dataclass
+class GuardState:
+    """What the guard has found so far."""
+
+    reference: Sequence[Tensor]  # the source model's pseudo labels for the held-out crops
+    source: dict[str, float]  # its `Health`
+    weights: dict[str, Tensor]  # of the best model
+    chosen: int | None = None  # that model's step; None for the source
+    best: float = 0.0
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    stopped: bool = False
+
+
 @HOOKS.register_module()
-class GuardHook(Hook):
+class GuardHook(AdaptationHook):
     """Checks the teacher on crops that training never sees, and ends the run on the best one.
 
-    The verdict goes to the log and to `guard.json`. Its state lives in the message hub, which
-    checkpoints hold.
+    The verdict goes to the log and to `guard.json`. It needs `SeededTrainLoop`.
 
     Args:
         checks: How many there are after the one at step 0, spread evenly over the run. 0
@@ -42,6 +54,7 @@ class GuardHook(Hook):
     """
 
     priority = "BELOW_NORMAL"  # after the teacher has moved, and before it is saved
+    state_name = "guard"
 
     def __init__(self, checks: int = 3, samples: int = 128, has_labels: bool = False) -> None:
         if checks < 0 or samples < 1:
@@ -49,75 +62,61 @@ class GuardHook(Hook):
                 f"`checks` must be at least 0 and `samples` 1, not {checks} and {samples}."
             )
         self.checks, self.samples, self.has_labels = checks, samples, has_labels
-        self._source: nn.Module | None = None
+        self.is_guard = checks > 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return vars(self.state) if self.checks else {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.state = GuardState(**state)
 
     def held_out(self, pool: int) -> int:
-        """How many of `pool` crops to hold out. Of a handful, only the views are held out."""
-        return min(self.samples, pool // 8) if pool >= 128 else 0
+        """Of a handful of crops, only the views are held out."""
+        return min(self.samples, pool // 8) if pool >= 128 and self.checks else 0
 
-    def cost(self, pool: int) -> int:
-        """How many crops it runs through the network."""
-        looks = 2 * Voting.turns + Voting.views + (self.checks + 2) * Probe.LOOKS
-        return (self.held_out(pool) or pool) * looks
+    def cost(self, pool: int) -> float:
+        crops = (self.held_out(pool) or pool) if self.checks else 0
+        return self.run.labelling.cost(crops) + crops * (self.checks + 2) * Probe.VIEWS
 
-    def remember_source(self, network: nn.Module) -> None:
-        """The loop calls this before any hook has changed the weights."""
-        self._source = copy.deepcopy(network)
-
-    def before_train_epoch(self, runner: Runner) -> None:
+    def prepare(self, runner: Runner) -> None:
         if not self.checks:
             return
-        loop: Any = runner.train_loop
-        self._model = loop.model
-        indices = loop.held_out if len(loop.held_out) else loop.dataloader.sampler.pool
-        self._probe = Probe(self._model, loop.dataloader.dataset, indices)
-        if self._source is None:
-            self._state = runner.message_hub.get_info("guard")
-            if self._state is None:
+        run = self.run
+        pool = run.pool(run.held_out if len(run.held_out) else None)
+        self._probe = Probe(pool)
+        if runner.iter > 0:
+            if not hasattr(self, "state"):
                 raise InputError(
                     "This run began with no guard. Set `default_hooks.guard.checks=0`."
                 )
             return
-        reference, source = self._probe.consensus(self._model.teacher), _weights(self._source)
-        if loop.rounds:
-            reference = loop.rounds.corrected(indices, reference)
-        self._state = dict(
-            reference=list(reference),
-            source=self._health(self._source, reference)._asdict(),
-            checks=[],
-            chosen=None,
-            best=0.0,
-            stopped=False,
-            weights=source,
-        )
-        runner.message_hub.update_info("guard", self._state)
-        self._source = None
-        start = Health(**self._state["source"])
-        if runner.message_hub.get_info("statistics") == "target":
+        with seeded(0):
+            reference = list(run.labelling(pool).keypoints)
+        start = self._health(run.source, reference)
+        self.state = GuardState(reference, start._asdict(), source := _weights(run.source))
+        if run.has_changed_weights:
             start = self._check(runner, 0)
         if is_blind(start) and not self.has_labels:
-            self._state.update(chosen=None, weights=source)
-            self._stop(runner, 0, "the source model finds no steady pose in this footage")
+            self.state.chosen, self.state.weights = None, source
+            self._stop(0, "the source model finds no steady pose in this footage")
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
         if not self.checks:
             return
         step, steps = runner.iter + 1, runner.max_iters
-        if runner.message_hub.get_info("diverged"):
+        is_due = step * self.checks // steps > runner.iter * self.checks // steps
+        if self.run.diverged:
             runner.optim_wrapper.optimizer.state.clear()  # the last checkpoint would hold it
-            self._stop(runner, step, "the loss was not finite")
-        elif (
-            not self._state["stopped"]
-            and step * self.checks // steps > runner.iter * self.checks // steps
-        ):
+            self._stop(step, "the loss was not finite")
+        elif is_due and not self.state.stopped:
             self._check(runner, step)
         if step == runner.max_iters:
             self._finish(runner)
 
-    def _stop(self, runner: Runner, step: int, reason: str) -> None:
-        self._state["checks"].append(dict(step=step, objection=reason))
-        self._state["stopped"] = True
-        runner.train_loop.end_after_this_step()
+    def _stop(self, step: int, reason: str) -> None:
+        self.state.checks.append(dict(step=step, objection=reason))
+        self.state.stopped = True
+        self.run.end_after_this_step()
 
     def _health(self, network: nn.Module, reference: Sequence[Tensor]) -> Health:
         """The first rank's figures, so that all the ranks decide alike."""
@@ -127,17 +126,17 @@ class GuardHook(Hook):
         return found[0]
 
     def _check(self, runner: Runner, step: int) -> Health:
-        state = self._state
-        found = self._health(self._model.teacher, state["reference"])
-        verdict = objection(found, Health(**state["source"]), self.has_labels)
-        if verdict is None and found.steadiness < state["best"] - MARGIN and not self.has_labels:
+        state, teacher = self.state, self.run.model.teacher
+        found = self._health(teacher, state.reference)
+        verdict = objection(found, Health(**state.source), self.has_labels)
+        if verdict is None and found.steadiness < state.best - MARGIN and not self.has_labels:
             verdict = "an earlier model was steadier"
         if verdict is None:
-            best = max(state["best"], found.steadiness)
-            state.update(chosen=step, best=best, weights=_weights(self._model.teacher))
-        state["checks"].append(dict(step=step, **found._asdict(), objection=verdict))
+            state.chosen, state.weights = step, _weights(teacher)
+            state.best = max(state.best, found.steadiness)
+        state.checks.append(dict(step=step, **found._asdict(), objection=verdict))
         figures = ", ".join(
-            f"{name} {state['source'][name]:.3f} to {value:.3f}"
+            f"{name} {state.source[name]:.3f} to {value:.3f}"
             for name, value in found._asdict().items()
         )
         runner.logger.info(f"Guard at step {step}: {figures}: {verdict or 'the best so far'}")
@@ -145,18 +144,21 @@ class GuardHook(Hook):
 
     @torch.no_grad()
     def _finish(self, runner: Runner) -> None:
-        state = self._state
-        for network in (self._model.teacher, self._model.student):
-            network.load_state_dict(state["weights"])
-        if state["chosen"] is None:
+        state, model = self.state, self.run.model
+        model.teacher.load_state_dict(state.weights)
+        if self.run.diverged:  # no checkpoint holds weights that are not finite
+            model.student.load_state_dict(state.weights)
+            for parameter in model.losses.parameters():
+                parameter.nan_to_num_(0, 0, 0)
+        if state.chosen is None:
             verdict = (
-                f"Adaptation did not help: {state['checks'][-1]['objection']}. "
+                f"Adaptation did not help: {state.checks[-1]['objection']}. "
                 "The result is the source model, unchanged."
             )
         else:
-            verdict = f"The result is the model of step {state['chosen']} of {runner.max_iters}."
-        runner.logger.log(logging.WARNING if state["chosen"] is None else logging.INFO, verdict)
-        record = {key: state[key] for key in ("chosen", "source", "checks")}
+            verdict = f"The result is the model of step {state.chosen} of {runner.max_iters}."
+        runner.logger.log(logging.WARNING if state.chosen is None else logging.INFO, verdict)
+        record = dict(chosen=state.chosen, source=state.source, checks=state.checks)
         if is_main_process():
             write_json(
                 Path(runner.work_dir, "guard.json"),

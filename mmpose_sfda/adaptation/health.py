@@ -31,24 +31,24 @@ def _near(first: Keypoints, second: Keypoints, tolerance: Tensor) -> Tensor:
     return (first.xy - second.xy).norm(dim=-1) < tolerance[:, None]
 
 
-def agreement(looks: Sequence[Keypoints], tolerance: Tensor) -> Tensor:
-    """(B, K) the share of pairs of `looks` that find a keypoint within the (B,) `tolerance`."""
-    pairs = [_near(a, b, tolerance) & a.valid & b.valid for a, b in combinations(looks, 2)]
+def agreement(views: Sequence[Keypoints], tolerance: Tensor) -> Tensor:
+    """(B, K) the share of pairs of `views` that find a keypoint within the (B,) `tolerance`."""
+    pairs = [_near(a, b, tolerance) & a.valid & b.valid for a, b in combinations(views, 2)]
     return torch.stack(pairs).float().mean(dim=0)
 
 
 def health(
-    looks: Sequence[Keypoints], reference: Keypoints, centres: Tensor, tolerance: Tensor
+    views: Sequence[Keypoints], reference: Keypoints, centres: Tensor, tolerance: Tensor
 ) -> Health:
-    """The figures of `looks`, the first of which is at the plain crops round (B, 2) `centres`.
+    """The figures of `views`, the first of which is at the plain crops round (B, 2) `centres`.
 
     A keypoint weighs as much as the `reference` is sure of it, so unseen ones hardly count.
     """
     weight = reference.score / reference.score.sum().clamp(min=1e-12)
-    plain = looks[0]
+    plain = views[0]
     poses = (plain.xy - centres[:, None]) / tolerance[:, None, None]
     apart = (poses - poses.median(dim=0).values).norm(dim=-1)
-    figures = agreement(looks, tolerance), _near(plain, reference, tolerance), apart, plain.score
+    figures = agreement(views, tolerance), _near(plain, reference, tolerance), apart, plain.score
     return Health(*(float((each * weight).sum().nan_to_num(0, 0, 0)) for each in figures))
 
 

@@ -5,13 +5,16 @@ from typing import Any
 
 import torch
 from mmengine.dist import all_reduce, all_reduce_params
-from mmengine.hooks import Hook
+from mmengine.hooks import EMAHook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils.data import DataLoader
 
-from mmpose_sfda.adaptation.teacher_student import TeacherStudent
+from mmpose_sfda.adaptation.rounds import Progress
+from mmpose_sfda.adaptation.run import Adaptation, AdaptationHook
+from mmpose_sfda.engine.preflight import divergence
 from mmpose_sfda.errors import InputError, check_choice
 
 
@@ -40,52 +43,74 @@ def batch_norms(network: nn.Module) -> list[_BatchNorm]:
 
 
 @HOOKS.register_module()
-class MeanTeacherHook(Hook):
-    """Keeps the teacher's parameters at the moving average of the student's.
+class MeanTeacherHook(AdaptationHook):
+    """Runs a `TeacherStudent` under any loop, and keeps the teacher at the student's average.
 
-    A step that is not finite never reaches the teacher. It sets the message hub's `diverged`.
+    It also loads the source model, and starts each round of labelling that a loss asks for. A
+    step that is not finite never reaches the teacher.
 
     Args:
-        batch_norm: `"train"`: both networks normalise by the batch, and each keeps its own
-            running statistics, as in the authors' code. `"frozen"`: both keep the source's
-            statistics. Scale and bias learn under either.
+        batch_norm: `"frozen"`: both networks keep the source's statistics. `"train"`: both
+            normalise by the batch, and each keeps its own running statistics, as in the code of
+            MAPS's authors. Scale and bias learn under either.
         momentum: The teacher's share of the average (mmdet's hook takes 1 minus this).
             None scales it to the length of the run.
     """
 
-    def __init__(self, batch_norm: str, momentum: float | None = None) -> None:
+    state_name = "labels"
+
+    def __init__(self, batch_norm: str = "frozen", momentum: float | None = None) -> None:
         check_choice("batch_norm", batch_norm, ("train", "frozen"))
         if momentum is not None and not 0 <= momentum <= 1:
             raise InputError(f"`momentum` must be from 0 to 1, not {momentum}.")
         self.batch_norm, self.momentum = batch_norm, momentum
+        self.progress = Progress()
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.progress.state_dict(), mirror=self.run.model.mirror)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.progress = Progress.of(state.get("selection"), state.get("rounds", ()))
+
+    def workload(self, runner: Runner, loader: DataLoader) -> Adaptation:
+        """The run's state. `SeededTrainLoop` asks for it early, to plan the run."""
+        return Adaptation(runner, loader, self.set_modes)
+
+    def before_run(self, runner: Runner) -> None:
+        if any(isinstance(hook, EMAHook) for hook in runner.hooks):
+            raise InputError("The teacher is already a moving average. Remove the EMAHook.")
 
     def before_train(self, runner: Runner) -> None:
-        model = getattr(runner.model, "module", runner.model)
+        if not hasattr(self, "run"):
+            self.workload(runner, runner.train_dataloader)
+        self.run.begin()
+        model = self.run.model
         self._teacher = list(model.teacher.parameters())
         self._student = list(model.student.parameters())
-        self._model = model
         if self.momentum is None:
             updates = math.ceil(runner.max_iters / runner.optim_wrapper._accumulative_counts)
             self.momentum = scaled_momentum(updates)
         runner.logger.info(f"Teacher momentum {self.momentum:.4f}, BatchNorm {self.batch_norm}")
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        self.set_modes(self._model)
+        self.run.add_labels(data_batch, self.progress)
+        self.set_modes(self.run.model)
 
-    def set_modes(self, model: TeacherStudent) -> None:
-        """Apply the BatchNorm policy to a model in train mode."""
+    def set_modes(self, model: Any) -> None:
+        """Apply the BatchNorm policy to a `TeacherStudent` in train mode."""
         for teacher, student in zip(batch_norms(model.teacher), batch_norms(model.student)):
             # A layer that the backbone itself holds in eval mode stays there.
             teacher.training = student.training = student.training and self.batch_norm == "train"
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **given: Any) -> None:
-        sound = _is_sound(given["outputs"]["loss"], self._student)
-        runner.message_hub.update_info("diverged", not sound, resumed=False)
-        if not sound:
+        self.run.diverged = not _is_sound(given["outputs"]["loss"], self._student)
+        if self.run.diverged:
+            if not self.run.is_guarded:
+                raise divergence(runner.iter + 1)
             return
         if runner.optim_wrapper.should_update() and self.momentum is not None:
             update_teacher(self._teacher, self._student, self.momentum)
         if runner.distributed and self.batch_norm == "train":
-            layers = [layer for layer in batch_norms(self._model) if layer.track_running_stats]
+            layers = [each for each in batch_norms(self.run.model) if each.track_running_stats]
             statistics = [each for n in layers for each in (n.running_mean, n.running_var)]
             all_reduce_params(statistics, op="mean")

@@ -7,9 +7,9 @@ from mmpose.registry import MODELS
 from torch import Tensor
 
 from mmpose_sfda.adaptation.estimators import build_estimator
+from mmpose_sfda.adaptation.losses.base import regression_loss
 from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.io.weights import estimator_weights, load_strictly
-from mmpose_sfda.papers.maps.losses import regression_loss
 
 
 @MODELS.register_module()

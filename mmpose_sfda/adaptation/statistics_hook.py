@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from mmengine.dist import broadcast
-from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 from torch import nn
@@ -13,7 +12,7 @@ from torch import nn
 from mmpose_sfda.adaptation.augment import RandomView
 from mmpose_sfda.adaptation.mean_teacher_hook import batch_norms
 from mmpose_sfda.adaptation.probe import Probe
-from mmpose_sfda.io.sampling import evenly
+from mmpose_sfda.adaptation.run import AdaptationHook
 
 
 def with_statistics_of(probe: Probe, network: nn.Module) -> nn.Module:
@@ -24,12 +23,12 @@ def with_statistics_of(probe: Probe, network: nn.Module) -> nn.Module:
         layer.train().momentum = None  # the plain mean over the batches
     for batch in probe.batches:
         if len(batch.images) > 1:
-            probe.model.look(network, batch, RandomView())
+            probe.model.keypoints(network, batch, RandomView())
     return network.eval()
 
 
 @HOOKS.register_module()
-class StatisticsHook(Hook):
+class StatisticsHook(AdaptationHook):
     """Takes the target's statistics if more views then agree.
 
     They undo a change of light or sensor, but do harm where it is the poses that differ.
@@ -38,23 +37,27 @@ class StatisticsHook(Hook):
         samples: How many crops give the statistics, and judge them. 0 switches it off.
     """
 
+    state_name = "statistics"
+
     def __init__(self, samples: int = 96) -> None:
-        self.samples = samples
+        self.samples, self.whose = samples, "source"
 
-    def cost(self, pool: int) -> int:
-        """How many crops it runs through the network."""
-        return min(self.samples, pool) * (2 * Probe.LOOKS + 1)
+    def state_dict(self) -> dict[str, Any]:
+        return dict(statistics=self.whose)
 
-    def before_train(self, runner: Runner) -> None:
-        loop: Any = runner.train_loop
-        model, pool = loop.model, loop.dataloader.sampler.pool
-        if runner.iter > 0 or not batch_norms(model.teacher) or min(len(pool), self.samples) < 2:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.whose = state["statistics"]
+
+    def cost(self, pool: int) -> float:
+        return min(self.samples, pool) * (2 * Probe.VIEWS + 1)
+
+    def prepare(self, runner: Runner) -> None:
+        model, pool = self.run.model, self.run.pool().evenly(self.samples)
+        if runner.iter > 0 or not batch_norms(model.teacher) or len(pool) < 2:
             return
         # Shuffled, since each batch is normalised by itself, and neighbours look alike.
-        order = torch.randperm(
-            min(self.samples, len(pool)), generator=torch.Generator().manual_seed(0)
-        )
-        probe = Probe(model, loop.dataloader.dataset, evenly(pool, self.samples)[order.numpy()])
+        order = torch.randperm(len(pool), generator=torch.Generator().manual_seed(0))
+        probe = Probe(pool.take(order.numpy()))
         other = with_statistics_of(probe, model.teacher)
         before, after = (float(probe.agreement(n).mean()) for n in (model.teacher, other))
         for network in (model.teacher, model.student):
@@ -62,9 +65,9 @@ class StatisticsHook(Hook):
                 network.load_state_dict(other.state_dict())
             for buffer in network.buffers():
                 broadcast(buffer)
-        whose = "target" if after > before else "source"
-        runner.message_hub.update_info("statistics", whose)
+        self.whose = "target" if after > before else "source"
+        self.run.has_changed_weights |= after > before
         runner.logger.info(
             f"Views agree on {before:.1%} of keypoints with the source's BatchNorm statistics, "
-            f"and on {after:.1%} with the target's. Using the {whose}'s."
+            f"and on {after:.1%} with the target's. Using the {self.whose}'s."
         )

@@ -1,18 +1,18 @@
 """One teacher-student model for every source-free method. The config chooses its losses."""
 
 import copy
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.runner import Runner
 from mmpose.models import TopdownPoseEstimator
 from mmpose.registry import MODELS
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmpose_sfda.adaptation.augment import RandomView
 from mmpose_sfda.adaptation.estimators import build_estimator
+from mmpose_sfda.adaptation.losses.base import Loss, Step
 from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
@@ -25,42 +25,31 @@ from mmpose_sfda.io.weights import (
     last_checkpoint,
     load_strictly,
 )
-from mmpose_sfda.papers.maps.losses import SelfPacedLoss, regression_loss
+
+_STUDENT_VIEW = dict(rotation=40, scale=(0.8, 1.3), flip=0.5, color=0.3, cutouts=2)
 
 
-@dataclass
-class Step:
-    """What the losses of one training step share. Each part is computed once, if asked for."""
+def _build_losses(configs: dict[str, dict[str, Any] | None]) -> nn.ModuleDict:
+    if not isinstance(configs, dict) or "type" in configs:
+        raise InputError("Give each loss a name, as in `losses=dict(mine=dict(type=...))`.")
+    built = {name: MODELS.build(loss) for name, loss in configs.items() if loss is not None}
+    for name, loss in built.items():
+        if not isinstance(loss, Loss):
+            raise InputError(
+                f"`model.losses.{name}` is a {type(loss).__name__}, which cannot train a "
+                "TeacherStudent. Use a subclass of mmpose_sfda.adaptation.losses.base.Loss."
+            )
+    return nn.ModuleDict({name: loss for name, loss in built.items() if loss.weight != 0})
 
-    model: TeacherStudent
-    target: dict[str, Any]
-    easy: dict[str, Any]
 
-    @cached_property
-    def crops(self) -> View:
-        """What both the teacher's and the student's views are made of."""
-        return self.model.crop(self.target["view"])
-
-    @cached_property
-    def pseudo_labels(self) -> Keypoints:
-        """The teacher's keypoints from a random view, in the original image."""
-        return self.model.label(self.crops, self.model.teacher_view)
-
-    @cached_property
-    def student_view(self) -> View:
-        """Another random view."""
-        draw = self.model.view
-        hide = self.pseudo_labels if draw.cutouts else None
-        return draw(self.crops, self.model.adapter.input_size, hide)
-
-    @cached_property
-    def student_output(self) -> Tensor:
-        """The student's output for its view."""
-        return self.student(self.student_view.images)
-
-    def student(self, images: Tensor) -> Tensor:
-        """The student's output for any images."""
-        return self.model.run(self.model.student, images)
+def _as_crops(inputs: list[Tensor], data_samples: list[Any]) -> dict[str, View]:
+    """A batch of MMPose's own pipeline, less its labels. Each crop is its own original image."""
+    images = torch.stack(list(inputs))
+    same = torch.eye(3, device=images.device).expand(len(images), 3, 3)
+    if "flip_indices" not in data_samples[0]:
+        raise InputError("Add `flip_indices` to the `meta_keys` of the pipeline's PackPoseInputs.")
+    flips = torch.tensor([each.flip_indices for each in data_samples], device=images.device)
+    return dict(view=View(images, same, flips))
 
 
 @MODELS.register_module()
@@ -70,17 +59,22 @@ class TeacherStudent(EstimatorWrapper):
     Args:
         estimator: The source model's config: a dict, a file, or an `mmpose::` name.
         source_checkpoint: What both networks start from: a file, a URL or a finished run's folder.
-        losses: Loss configs by name. None, or a weight of 0, switches one off.
-        student_view: The fields of a `RandomView`.
-        teacher_view: Likewise.
+            The config's `load_from` does as well.
+        losses: Loss configs by name. None, or a weight of 0, switches one off. Default: the
+            consistency loss alone, which is the mean teacher method.
+        student_view: The fields of a `RandomView`. Default: a hard view, with cut-outs.
+        teacher_view: Likewise. Default: the crop as it is.
+        mirror: False if left and right look different. Then no view is ever mirrored.
         min_crop_area: Under 1, both views are made of one random crop.
         precision: See `Precision`.
         source_hint: How to get `source_checkpoint`, shown if it is missing.
     """
 
+    roles = ("student", "teacher")
+
     def __init__(
         self,
-        losses: dict[str, dict[str, Any] | None],
+        losses: dict[str, dict[str, Any] | None] | None = None,
         estimator: dict[str, Any] | str | None = None,
         source_checkpoint: str | None = None,
         student_view: dict[str, Any] | None = None,
@@ -88,6 +82,7 @@ class TeacherStudent(EstimatorWrapper):
         min_crop_area: float = 1.0,
         precision: str = "auto",
         source_hint: str = "",
+        mirror: bool = True,
     ) -> None:
         if estimator is None:
             raise InputError(
@@ -97,24 +92,42 @@ class TeacherStudent(EstimatorWrapper):
         if not isinstance(estimator, dict):
             estimator = read_source_config(estimator).estimator
         network = build_estimator(estimator)
-        super().__init__(network, precision, student_view, min_crop_area)
+        view = _STUDENT_VIEW if student_view is None else student_view
+        super().__init__(network, precision, view, min_crop_area)
         self.student = network
         self.teacher = copy.deepcopy(network).requires_grad_(False).eval()
         self.teacher_view = RandomView(**(teacher_view or {}))
         self.source_checkpoint, self.source_hint = source_checkpoint, source_hint
-        built = {name: MODELS.build(loss) for name, loss in losses.items() if loss is not None}
-        self.losses = {name: loss for name, loss in built.items() if loss.weight != 0}
-        self.has_weights = False
-        self.reports_student = False
+        default = dict(consistency=dict(type="ConsistencyLoss"))
+        self.losses: Any = _build_losses(default if losses is None else losses)  # type: ignore[arg-type]
+        self.mirror = mirror and all(loss.mirror for loss in self.losses.values())
+        self.role = "teacher"  # the network that validation and tests see
+        self.has_weights = self.has_hook = False
 
     @property
     def reported(self) -> TopdownPoseEstimator:
-        return self.student if self.reports_student else self.teacher
+        return getattr(self, self.role)
 
-    @property
-    def is_self_paced(self) -> bool:
-        """Whether a loss needs easy samples."""
-        return any(isinstance(loss, SelfPacedLoss) for loss in self.losses.values())
+    def check_inputs(self, runner: Runner) -> None:
+        """Stop if there are no weights to start from."""
+        if not (runner._load_from or self.has_weights):
+            self.find_source()
+
+    def check_hooks(self) -> None:
+        """Stop if nothing would move the teacher."""
+        if not self.has_hook:
+            raise InputError(
+                "TeacherStudent needs a MeanTeacherHook. Add "
+                "`custom_hooks = [dict(type='MeanTeacherHook')]` to the config."
+            )
+
+    def check_dataset(self, dataset: Any) -> None:
+        """Nothing: `MeanTeacherHook` checks the crops that it makes of any data set."""
+
+    def forward(self, mode: str = "tensor", **batch: Any) -> Any:
+        if mode == "loss":
+            self.check_hooks()
+        return super().forward(mode, **batch)
 
     def init_weights(self) -> None:
         """Nothing: `load_source` or a checkpoint sets every weight, so nothing is downloaded."""
@@ -133,7 +146,7 @@ class TeacherStudent(EstimatorWrapper):
         )
 
     def load_source(self, metainfo: dict[str, Any]) -> None:
-        """Step 1 of Algorithm 1: set both networks to the source model."""
+        """Set both networks to the source model."""
         source = self.find_source()
         checkpoint = load_checkpoint(source)
         if source != self.source_checkpoint and not is_final(checkpoint):
@@ -160,21 +173,20 @@ class TeacherStudent(EstimatorWrapper):
         """The teacher stays in eval mode; `MeanTeacherHook` decides for the BatchNorm layers."""
         self.training = mode
         self.student.train(mode)
+        self.losses.train(mode)
         self.teacher.eval()
         return self
 
     def loss(self, **batch: Any) -> dict[str, Tensor]:
-        """The terms of Eq. 10 and 12, which mmengine adds up."""
-        step = Step(self, batch.get("target", batch), batch.get("easy", {}))
+        """Each weighted loss, for a batch of our crops or of MMPose's pipeline."""
+        target = batch.get("target", batch)
+        if "view" not in target:
+            target = _as_crops(batch["inputs"], batch["data_samples"])
+        step = Step(
+            self, self.student, self.teacher, self.teacher_view, target, batch.get("easy", {})
+        )
         return {f"loss_{name}": loss.weight * loss(step) for name, loss in self.losses.items()}
 
     def label(self, crops: View, draw: RandomView) -> Keypoints:
         """The teacher's keypoints from a view of `crops`, in the original image."""
-        return self.look(self.teacher, crops, draw)
-
-    @torch.no_grad()
-    def difficulty(self, crops: View, labels: Keypoints, teacher: Any = None) -> Tensor:
-        """Eq. 7: (B,) the teacher's (or its copy's) loss on the labels that a random view shows."""
-        view, labels = self.augment(crops, labels)
-        loss = regression_loss(self.adapter, self.run(teacher or self.teacher, view.images), labels)
-        return (loss.sum(dim=1) / labels.valid.sum(dim=1)).nan_to_num(torch.inf)
+        return self.keypoints(self.teacher, crops, draw)

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from mmengine.dist import broadcast
 from torch import Tensor, nn
 
 from mmpose_sfda.adaptation.augment import RandomView
+from mmpose_sfda.adaptation.labelling import LABELLERS, Labeller, Labels
+from mmpose_sfda.adaptation.pool import Pool
 from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry import gaussians
@@ -15,7 +18,7 @@ from mmpose_sfda.geometry.views import Keypoints, View
 
 # A view's confidence, raised to these powers, is its chance of being upright and its vote's weight.
 _UPRIGHT_POWER, _VOTE_POWER = 8, 4
-_RARE_TURN = 0.02
+_RARE_TURN, _TURN_SAMPLES = 0.02, 64
 
 
 def antialiased(crops: View) -> View:
@@ -34,15 +37,18 @@ def _upright(confidence: Tensor, shares: Tensor) -> Tensor:
     return (_UPRIGHT_POWER * confidence.log() + shares[:, None].log()).softmax(dim=0)
 
 
+@LABELLERS.register_module()
 @dataclass
-class Voting:
-    """Looks at a crop under several turns, then again round those that the model is surest of.
+class Voting(Labeller):
+    """Predicts a crop at several angles, then again near those that the model is surest of.
+
+    Each keypoint's label is the centre of the heaviest cluster among these votes.
 
     Args:
         turns: How many angles, spread over the circle, a body may stand at.
-        views: How many looks follow.
-        view: The fields of the `RandomView` of each look.
-        mirror: Whether every second look is mirrored.
+        views: How many views follow.
+        view: The fields of the `RandomView` of each view.
+        mirror: Whether every second view is mirrored. If not, no view of the run is.
         antialias: See `antialiased`.
     """
 
@@ -61,6 +67,15 @@ class Voting:
             )
         self._draw = RandomView(**self.view)
 
+    def cost(self, crops: int) -> float:
+        return crops * (self.turns + self.views) + min(crops, _TURN_SAMPLES) * self.turns
+
+    def __call__(self, pool: Pool) -> Labels:
+        shares = self.shares(pool.model, pool.network, pool.evenly(_TURN_SAMPLES).batches())
+        broadcast(shares)
+        found = pool.map(lambda crops: self.vote(pool.model, pool.network, crops, shares))
+        return Labels(Keypoints(*found), turned=1 - float(shares.max() / shares.sum()))
+
     def shares(self, model: EstimatorWrapper, network: nn.Module, batches: list[View]) -> Tensor:
         """(T,) how common each turn is among `batches`. A rare one gets 0, and is never tried."""
         turns = torch.arange(self.turns, device=batches[0].images.device)
@@ -72,7 +87,7 @@ class Voting:
             shares = _upright(confidence, shares).mean(dim=1)
         return shares * (shares >= min(_RARE_TURN, float(shares.max())))
 
-    def __call__(
+    def vote(
         self, model: EstimatorWrapper, network: nn.Module, crops: View, shares: Tensor
     ) -> Keypoints:
         """The fused keypoints of `network`. A score is high where sure views agree."""
@@ -83,7 +98,7 @@ class Voting:
         for _ in range(self.views):
             taken.append(turns[torch.multinomial(chances, 1)[:, 0]])
             draw = replace(self._draw, flip=len(votes) % 2 * self.mirror)
-            votes.append(model.look(network, crops, draw, taken[-1] * (360 / self.turns)))
+            votes.append(model.keypoints(network, crops, draw, taken[-1] * (360 / self.turns)))
         trust = _confidence(votes) ** _VOTE_POWER * shares[torch.stack(taken)] ** 0.25
         xy, score, valid = map(torch.stack, zip(*votes))
         weight = score * valid * (trust / trust.sum(dim=0))[..., None]
@@ -96,7 +111,7 @@ class Voting:
         self, model: EstimatorWrapper, network: nn.Module, crops: View, turns: Tensor
     ) -> list[Keypoints]:
         return [
-            model.look(
+            model.keypoints(
                 network, crops, replace(self._draw, rotation=0, flip=n % 2 * self.mirror), angle
             )
             for n, angle in enumerate(turns * (360 / self.turns))

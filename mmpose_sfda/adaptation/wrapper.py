@@ -1,5 +1,6 @@
 """What the models that train a top-down MMPose estimator on batched views have in common."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.consensus import closeness
 from mmpose_sfda.geometry.views import Keypoints, View
 
-_SECOND_LOOK = RandomView(rotation=20, scale=(0.85, 1.1), shift=0.08, flip=0.5, cubic=True)
+_SECOND_VIEW = RandomView(rotation=20, scale=(0.85, 1.1), shift=0.08, flip=0.5, cubic=True)
 
 
 class EstimatorWrapper(BaseModel):
@@ -35,6 +36,7 @@ class EstimatorWrapper(BaseModel):
         self.precision = Precision(precision)
         self.view = RandomView(**(view or {}))
         self.min_crop_area = min_crop_area
+        self.mirror = True  # whether a mirrored body may be taken for a body
 
     @property
     def reported(self) -> TopdownPoseEstimator:
@@ -47,7 +49,8 @@ class EstimatorWrapper(BaseModel):
 
     def forward(self, mode: str = "tensor", **batch: Any) -> Any:
         if mode == "loss":
-            return self.loss(**batch)
+            with torch.autocast(self.data_preprocessor.device.type, enabled=False):
+                return self.loss(**batch)  # a stock config's AMP would round the geometry
         return self.reported(batch["inputs"], batch.get("data_samples"), mode=mode)
 
     def val_step(self, data: dict[str, Any]) -> list[PoseDataSample]:
@@ -55,6 +58,10 @@ class EstimatorWrapper(BaseModel):
 
     def test_step(self, data: dict[str, Any]) -> list[PoseDataSample]:
         return self.reported.test_step(data)
+
+    def allowed(self, draw: RandomView) -> RandomView:
+        """`draw`, less its flips if left and right look different."""
+        return draw if self.mirror else replace(draw, flip=0.0)
 
     def crop(self, crops: View) -> View:
         """The random crop that comes before any view."""
@@ -66,7 +73,7 @@ class EstimatorWrapper(BaseModel):
         """A random view to learn from, and the image's `keypoints` in it."""
         crops = self.crop(crops)
         keypoints = crops.restrict(keypoints)
-        view = self.view(crops, self.adapter.input_size, keypoints, turn)
+        view = self.allowed(self.view)(crops, self.adapter.input_size, keypoints, turn)
         return view, view.to_view(keypoints)
 
     def run(self, estimator: TopdownPoseEstimator, images: Tensor) -> Tensor:
@@ -81,21 +88,21 @@ class EstimatorWrapper(BaseModel):
         return 0.05 * max(self.adapter.input_size) / crops.scale
 
     @torch.no_grad()
-    def look(
+    def keypoints(
         self, network: Any, crops: View, draw: RandomView, turn: Tensor | float = 0.0
     ) -> Keypoints:
         """The keypoints of `network` from a view of `crops`, in the original image.
 
-        A head that has no confidence is as sure as a second look agrees.
+        A head that has no confidence is as sure as a second view agrees.
         """
 
         def keypoints_in(view: View) -> Keypoints:
             return view.to_image(self.adapter.decode(self.run(network, view.images)))
 
-        view = draw(crops, self.adapter.input_size, turn=turn)
+        view = self.allowed(draw)(crops, self.adapter.input_size, turn=turn)
         found = keypoints_in(view)
         if not self.adapter.has_confidence:
-            again = keypoints_in(_SECOND_LOOK(view, self.adapter.input_size))
+            again = keypoints_in(self.allowed(_SECOND_VIEW)(view, self.adapter.input_size))
             found = found._replace(score=closeness(found.xy, again.xy, self.tolerance(crops)))
         return crops.restrict(found)
 

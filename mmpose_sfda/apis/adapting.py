@@ -2,8 +2,10 @@
 
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
+from dataclasses import make_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions, find_instances
@@ -18,9 +20,11 @@ from mmpose_sfda.apis.predicting import (
     run_model,
     write_predictions,
 )
+from mmpose_sfda.apis.recipes import Recipe
 from mmpose_sfda.apis.rig_cameras import CameraOptions
 from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
-from mmpose_sfda.apis.training import Training
+from mmpose_sfda.apis.running import Length
+from mmpose_sfda.apis.training import Training, with_rig
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_text
@@ -29,12 +33,40 @@ from mmpose_sfda.io.results import write_summary
 from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.report import report
 
+_MINUTES = 10
 
-def _export(folder: Path, checkpoint: Path) -> Predictor:
-    with tempfile.TemporaryDirectory(prefix=".export", dir=folder) as scratch:
-        for path in export(folder / "run_config.py", checkpoint, scratch):
-            path.replace(folder / path.name)
+
+class AdaptSummary(TypedDict):
+    """What `adapt` writes to `summary.json`, beside what `predict` does."""
+
+    recipe: str
+    seed: int
+    steps: int
+    labelled: int  # instances whose labels joined the training
+    adapted: bool  # false if the result is the source model
+    verdict: str
+    statistics: str  # whose BatchNorm statistics the result has: `source` or `target`
+    rounds: list[dict[str, Any]]
+    guard: dict[str, Any]
+    confidence: dict[str, list[float]]  # of each keypoint, `before` and `after`
+    agreement: dict[str, list[float]]  # likewise
+    worth_labelling: list[dict[str, Any]]
+    val: dict[str, Any] | None  # PCK `before` and `after`
+
+
+def _exported(folder: Path, checkpoint: Path) -> Predictor:
+    if not (folder / "summary.json").exists():
+        with tempfile.TemporaryDirectory(prefix=".export", dir=folder) as scratch:
+            for path in export(folder / "run_config.py", checkpoint, scratch):
+                path.replace(folder / path.name)
     return Predictor(folder / "config.py", folder / "adapted.pth")
+
+
+def _training_in_version_1(recipe: Recipe, length: Length, seed: int) -> str:
+    """Format version 1 fingerprinted the text of a class with these fields."""
+    fields = dict(recipe=recipe.name, minutes=length.minutes, iters=length.iters, seed=seed)
+    fields |= dict(options=recipe.options) if recipe.options else {}
+    return fingerprint(make_dataclass("Training", fields)(**fields))
 
 
 @isolated()
@@ -44,7 +76,8 @@ def adapt(
     inputs: Inputs,
     out: str | Path,
     *,
-    recipe: str = "default",
+    recipe: str | Path = "default",
+    cfg_options: Mapping[str, Any] | None = None,
     minutes: float | None = None,
     iters: int | None = None,
     seed: int = 0,
@@ -54,47 +87,61 @@ def adapt(
     csv: bool = False,
     video: bool = False,
     device: str | None = None,
+    boxes: str | Path | None = None,
+    detector: Sequence[str | Path] | None = None,
+    categories: Any = None,
+    min_score: float = 0.3,
     calibration: str | Path | None = None,
-    **options: Any,
-) -> dict[str, Any]:
+    units: str | None = None,
+    up: str | None = None,
+    image_size: Sequence[int] | None = None,
+    offsets: Mapping[str, int] | None = None,
+    cameras: Mapping[str, str | Path] | None = None,
+) -> AdaptSummary:
     """Adapt a top-down model to images, videos and COCO files, with the results in `out`.
 
     Args:
-        recipe: `"default"`, `"maps"` or `"mean-teacher"`. The guard watches each.
+        recipe: `"default"`, `"maps"`, `"mean-teacher"` or a config file. The guard watches each.
+        cfg_options: Changes to the recipe, such as `{"optim_wrapper.optimizer.lr": 1e-4}`.
         minutes: The time for adaptation; 10 unless `iters` gives the steps. Finding the boxes
             and predicting come on top.
         labelled: A COCO file whose keypoints join the training.
         val: A COCO file whose keypoints are only reported on.
-        resume: Continue the run in `out`, if there is one.
+        resume: Continue the run in `out`, if there is one. A finished run only gets the results
+            that `csv`, `video` and `val` ask for.
+        csv, video, device, boxes, detector, categories, min_score: As for `predict`.
         calibration: That of the rig whose cameras took the `inputs`. The labels are then the
             reprojections of 3D poses.
-        csv, video, device: As for `predict`.
-        options: The fields of `BoxOptions` and, with a `calibration`, of `CameraOptions`.
+        units, up, image_size, offsets, cameras: As for `rig_check`.
 
-    Returns:
-        The contents of `summary.json`.
+    Example:
+        >>> summary = adapt("config.py", "model.pth", "clip.mp4", "adapted", boxes="whole")
+        >>> print(summary["verdict"])
     """
-    rig = CameraOptions(**CameraOptions.taken_from(options))
-    training, boxes = Training(recipe, minutes, iters, seed), BoxOptions(**options)
+    rig = CameraOptions(units, up, image_size, offsets, cameras)
+    finding = BoxOptions(boxes, detector, categories, min_score)
+    length, method = Length.of(minutes, iters, _MINUTES), Recipe(recipe, dict(cfg_options or {}))
     if rig != CameraOptions() and not calibration:
         raise InputError("--units, --up, --image-size, --offset and --camera need --calibration.")
-    if calibration and recipe != "default":
-        raise InputError(f"--calibration works with the default recipe. Remove --recipe {recipe}.")
     run_folder = RunFolder(out, resume)
-    with on_device(device):
+    with on_device(device), method.importable():
+        training = Training(method.read(), length, seed)
+        if calibration:
+            with_rig(training.recipe, Path())
         source = Predictor(config, checkpoint)
         clock = [time.perf_counter()]
         footage = find_footage(as_list(inputs))
-        taught, tested = (read_labelled(f, source, boxes) if f else None for f in (labelled, val))
-        if taught and tested:
-            check_apart(taught, tested)
-        box_settings = boxes.boxes, *(boxes.detector or ()), boxes.categories, boxes.min_score
+        known, tested = (read_labelled(f, source, finding) if f else None for f in (labelled, val))
+        if known and tested:
+            check_apart(known, tested)
+        settings = finding.boxes, *(finding.detector or ()), finding.categories, finding.min_score
+        own = training.recipe.to_dict() if method.file else [recipe, sorted(method.options.items())]
         record = {
             "the model": fingerprint(source.source, checkpoint),
             "the footage": fingerprint(footage, *as_list(inputs)),
-            "the boxes": fingerprint(*box_settings),
-            "the labelled images": fingerprint(labelled, taught and taught.footage),
-            "the recipe, length or seed": fingerprint(training),
+            "the boxes": fingerprint(*settings),
+            "the labelled images": fingerprint(labelled, known and known.footage),
+            "the recipe, length or seed": fingerprint([own, *length, seed]),
         }
         clips = None
         if calibration:
@@ -102,26 +149,34 @@ def adapt(
             record["the rig"] = fingerprint(
                 [each.tolist() for each in (*clips.rig.cameras, *clips[1:])]
             )
-        if finished := run_folder.finished(record):
-            return finished
-        instances, origins = find_instances(footage, boxes, is_human(source.names))
-        with run_folder.claimed(record) as folder:
+        old = [
+            record | {"the recipe, length or seed": _training_in_version_1(method, length, seed)}
+        ]
+        earlier = run_folder.finished(record, old) or {}
+        if earlier and not (csv or video or val):
+            return cast(AdaptSummary, earlier)
+        instances, origins = find_instances(footage, finding, is_human(source.names))
+        with run_folder.claimed(record, old) as folder:
             clock.append(time.perf_counter())
-            last, run = training.run(source, checkpoint, instances, taught, clips, folder)
+            last, run = training.run(source, checkpoint, instances, known, clips, folder)
             clock.append(time.perf_counter())
-            adapted = _export(folder, last)
+            adapted = _exported(folder, last)
             predictions = run_model(adapted, instances)
             write_predictions(folder, adapted, predictions, csv, video)
             clock.append(time.perf_counter())
+            adapted.mirror = run.pop("mirror")
             figures, pictures = compare(source, adapted, footage, folder / "crops.npz", tested)
             clock.append(time.perf_counter())
             stages = ("boxes", "adaptation", "prediction", "report")
             summary = dict(
                 **source.layout,
                 **describe_inputs(predictions.instances, origins),
+                recipe=str(recipe),
                 **run,
                 **figures,
                 seconds={name: b - a for name, a, b in zip(stages, clock, clock[1:])},
             )
+            if earlier:
+                summary.update(seconds=earlier["seconds"], val=summary["val"] or earlier["val"])
             write_text(folder / "report.html", report(summary, pictures))
-            return write_summary(folder, summary)
+            return cast(AdaptSummary, write_summary(folder, summary))

@@ -8,6 +8,7 @@ import numpy as np
 from mmpose_sfda.adaptation.augment import RandomView
 from mmpose_sfda.adaptation.datasets.stored_crops import StoredCropDataset
 from mmpose_sfda.adaptation.health import agreement
+from mmpose_sfda.adaptation.pool import Pool
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.adaptation.probe import Probe
 from mmpose_sfda.apis.labels import pck
@@ -50,9 +51,9 @@ def compare(
     dataset = StoredCropDataset(str(crops), before.source.metainfo)
     indices = evenly(np.arange(len(dataset)), _PROBED)
     rows, models = dataset.rows[indices], dict(before=before, after=after)
-    probe = Probe(after, dataset, indices)
-    looks = {when: probe.looks(model.reported) for when, model in models.items()}
-    agreed = {when: agreement(found, probe.tolerance).cpu() for when, found in looks.items()}
+    probe = Probe(Pool(after, after.reported, dataset, indices))
+    views = {when: probe.predictions(model.reported) for when, model in models.items()}
+    agreed = {when: agreement(found, probe.tolerance).cpu() for when, found in views.items()}
 
     def place(index: int) -> dict[str, Any]:
         clip = footage.clips[rows["clip"][index]]
@@ -60,13 +61,13 @@ def compare(
 
     def picture(when: str, index: int) -> np.ndarray:
         crop = View(*(part[None] for part in dataset[int(indices[index])]["view"]))
-        return _picture(after, crop, looks[when][0], index)
+        return _picture(after, crop, views[when][0], index)
 
     steady = agreed["after"].mean(dim=1).numpy()
     worst = _apart(steady.argsort(kind="stable"), rows, footage)
     shown = evenly(np.arange(len(indices)), _SHOWN).tolist()
     figures = dict(
-        confidence={when: found[0].score.mean(dim=0).tolist() for when, found in looks.items()},
+        confidence={when: found[0].score.mean(dim=0).tolist() for when, found in views.items()},
         agreement={when: each.mean(dim=0).tolist() for when, each in agreed.items()},
         worth_labelling=[dict(place(i), agreement=float(steady[i])) for i in worst],
         val={when: pck(model, val) for when, model in models.items()} if val else None,

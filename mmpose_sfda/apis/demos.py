@@ -1,7 +1,7 @@
 """The whole method on rendered animals, with nothing to download."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -19,6 +19,15 @@ from mmpose_sfda.synthetic.render import FIELD, STUDIO
 from mmpose_sfda.visualization.overlays import overlay, sheet
 
 _SHOWN = 6
+
+
+class DemoSummary(TypedDict):
+    """PCK on the `source`, and on the target `before` and `after`; and the `picture`'s path."""
+
+    source: float
+    before: float
+    after: float
+    picture: str
 
 
 def render_domains(root: Path, seed: int, count: int) -> None:
@@ -56,7 +65,7 @@ def demo(
     seed: int = 0,
     images: int = 1200,
     options: dict[str, Any] | None = None,
-) -> dict[str, Any]:
+) -> DemoSummary:
     """Render two domains, train on one, adapt to the other, and export the result.
 
     Args:
@@ -65,8 +74,8 @@ def demo(
         images: The size of the source's training set; the other sets follow from it.
         options: Overrides for both configs, as `--cfg-options` takes them.
 
-    Returns:
-        PCK on the `source`, and on the target `before` and `after`; and the `picture`'s path.
+    Example:
+        >>> demo("my_demo")["after"]
     """
     folder = new_folder(out or unused_folder("demo"))
     print(f"Rendering two domains of animals into {folder / 'data'}", flush=True)
@@ -103,6 +112,6 @@ def demo(
         f"Target domain, after adapting with no labels: PCK {after:.1f}": adapted,
     }
     write_image(picture, sheet(rows))
-    summary = dict(source=source, before=before, after=after, picture=str(picture))
+    summary = DemoSummary(source=source, before=before, after=after, picture=str(picture))
     write_summary(folder, dict(seed=seed, **summary))
     return summary

@@ -22,6 +22,9 @@ from mmpose_sfda.io.weights import (
     without_domain_loss,
 )
 
+_METRIC = dict(type="PCKAccuracy", thr=0.0625)
+_CROPS = ("CropDataset", "UnlabelledDataset", "StoredCropDataset")
+
 
 def _without_pretrained(node: Any) -> Any:
     """A model's config, less the starting weights that it would look for."""
@@ -41,6 +44,8 @@ def _plain_config(run: Config, name: str | Path) -> Config:
         loader = values.get("test_dataloader")
     else:
         estimator, loader = model.get("estimator"), values.get("train_dataloader")
+        if loader and loader["dataset"]["type"] not in _CROPS:  # its pipeline is a random one
+            loader = values.get("test_dataloader")
     if not estimator or not loader:
         raise InputError(
             f"{name} is not the config of a top-down run. Name the run_config.py in its folder."
@@ -62,8 +67,18 @@ def _plain_config(run: Config, name: str | Path) -> Config:
                 test_mode=True,
             ),
         ),
-        test_evaluator=dict(type="PCKAccuracy", thr=0.0625),
+        test_evaluator=dict(_METRIC),
         test_cfg=dict(),
+        default_hooks=dict(
+            visualization=dict(type="PoseVisualizationHook", enable=False),
+            badcase=dict(
+                type="BadCaseAnalysisHook",
+                enable=False,
+                metric_type="accuracy",
+                metric=dict(_METRIC),
+                badcase_thr=0.5,
+            ),
+        ),
         visualizer=dict(
             type="PoseLocalVisualizer",
             vis_backends=[dict(type="LocalVisBackend")],
@@ -71,7 +86,9 @@ def _plain_config(run: Config, name: str | Path) -> Config:
         ),
     )
     if others := [
-        name for name in custom_imports(values) if name.partition(".")[0] != "mmpose_sfda"
+        name
+        for name in values.get("estimator_imports", custom_imports(values))
+        if name.partition(".")[0] != "mmpose_sfda"
     ]:
         config["custom_imports"] = dict(imports=others)
     return Config(config)

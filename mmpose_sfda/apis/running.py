@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from tqdm import tqdm
@@ -45,10 +46,11 @@ class _ProgressHook(Hook):
 
 @contextlib.contextmanager
 def quiet_runner(
-    config: Path, folder: Path, options: dict[str, Any], title: str
+    config: Path | Config, folder: Path, options: dict[str, Any], title: str
 ) -> Iterator[Runner]:
     """A Runner that shows a progress bar, and sends its chatter to `folder/console.log`."""
-    settings = read_config(config)
+    values = (config if isinstance(config, Config) else read_config(config)).to_dict()
+    settings = Config(values, " ", "recipe.py")  # the Runner writes a copy under that name
     # mmengine keeps one logger, message hub and visualizer for each name, with its folder.
     names = dict.fromkeys(("experiment_name", "visualizer.name"), uuid.uuid4().hex)
     settings.merge_from_dict({**options, **names, "work_dir": str(folder)})
@@ -96,7 +98,7 @@ class Length(NamedTuple):
 
 
 def train_to_end(
-    config: Path, folder: Path, options: dict[str, Any], title: str
+    config: Path | Config, folder: Path, options: dict[str, Any], title: str
 ) -> tuple[Path, dict[str, Any]]:
     """Train in `folder`, or go on there. Returns the final checkpoint's path and contents."""
     last = last_checkpoint(folder)

@@ -4,9 +4,14 @@ import atexit
 import contextlib
 import errno
 import gc
+import importlib
 import runpy
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import DictAction
 
 from mmpose_sfda.compat.configs import keeping_spaces_in_options
 from mmpose_sfda.compat.devices import on_device
@@ -38,6 +43,21 @@ def as_command() -> Iterator[None]:
     atexit.register(gc.unfreeze)  # or triton's bindings would report them as leaks
     with errors_in_one_line(), safe_loading(), keeping_spaces_in_options(), on_device(None):
         yield
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` arguments, as MMPose's `--cfg-options` reads them."""
+    parts = (pair.partition("=") for pair in pairs)
+    return {key: DictAction._parse_iterable(value) for key, _, value in parts}
+
+
+def run_plugin(path: str) -> None:
+    """Import a user's Python file, which registers components or file formats."""
+    file = Path(path).expanduser().absolute()
+    if not file.is_file() or file.suffix != ".py":
+        raise InputError(f"There is no Python file at {path}. Check --plugin.")
+    sys.path.insert(0, str(file.parent))
+    importlib.import_module(file.stem)
 
 
 def run_mmpose_script(name: str) -> None:

@@ -1,4 +1,4 @@
-"""Turns minutes into numbers of steps and of crops, so that the run itself stays repeatable."""
+"""Turns minutes into numbers of steps and of samples, so that the run itself stays repeatable."""
 
 import copy
 import time
@@ -12,15 +12,45 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 from torch.utils.data import DataLoader
 
-from mmpose_sfda.adaptation.augment import RandomView
-from mmpose_sfda.adaptation.mean_teacher_hook import MeanTeacherHook
-from mmpose_sfda.adaptation.teacher_student import TeacherStudent
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.source_config import read_config
 
-_LOOKING_SHARE = 0.4  # of the time, at most, goes to labelling and to the guard
-_FEWEST_CROPS = 128
-_OVERHEAD = 1.05  # loading, the moving average and checkpoints
+_SHARE_OUTSIDE_STEPS = 0.4  # of the time, at most
+_FEWEST_SAMPLES = 128
+_OVERHEAD = 1.05  # loading, hooks and checkpoints
+
+
+class Workload:
+    """What `SeededTrainLoop` must know of a method to plan its run. This one is plain training.
+
+    A method with more to do brings a hook whose `workload(runner, loader)` returns a subclass.
+    """
+
+    def __init__(self, runner: Runner, loader: DataLoader) -> None:
+        self.runner, self.loader = runner, loader
+        self.model: Any = getattr(runner.model, "module", runner.model)
+        self.sampler: Any = loader.sampler
+
+    def load_batch(self) -> dict[str, Any]:
+        """The first few samples."""
+        dataset: Any = self.loader.dataset
+        count = self.loader.batch_size or 1
+        return self.loader.collate_fn([dataset[i % len(dataset)] for i in range(count)])
+
+    def rehearse(
+        self, model: Any, limit: float
+    ) -> tuple[Callable[[], dict[str, Any]], Callable[[int], float]]:
+        """Make the copy `model` ready for a few timed steps, in about `limit` seconds.
+
+        Returns:
+            What gives a batch; and the seconds outside the steps, for a number of samples.
+        """
+        return self.load_batch, lambda _: 0.0
+
+    def use_samples(self, count: int) -> None:
+        """Train on about `count` samples, spread over the data set."""
+        self.sampler.pool = evenly(self.sampler.pool, count)
 
 
 def seconds_of(work: Callable[[], Any], repeats: int, limit: float) -> float:
@@ -35,42 +65,21 @@ def seconds_of(work: Callable[[], Any], repeats: int, limit: float) -> float:
     return sorted(times[1:])[(len(times) - 1) // 2]
 
 
-def plan(
-    minutes: float, runner: Runner, loader: DataLoader, samples: int, cost: Callable[[int], int]
-) -> tuple[int, int]:
-    """The steps, and how many of `samples` crops, fit in `minutes`. A resume keeps its own.
-
-    Args:
-        cost: How many crops go through the network outside the steps, for a pool of some size.
-    """
+def plan(minutes: float, workload: Workload, samples: int) -> tuple[int, int]:
+    """The steps, and how many of `samples`, fit in `minutes`. A resumed run keeps its own."""
+    runner = workload.runner
     earlier = Path(runner.work_dir, "run_config.py")
     if runner._resume and earlier.exists():
         settled = read_config(earlier).train_cfg
         return settled.max_iters, settled.get("max_samples") or samples
-    start = time.perf_counter()
-    model = copy.deepcopy(getattr(runner.model, "module", runner.model))
-    dataset: Any = loader.dataset
-    size, seconds, look = loader.batch_size or 1, 60 * minutes, 0.0
-
-    def load() -> dict[str, Any]:
-        return loader.collate_fn([dataset[i % len(dataset)] for i in range(size)])
-
-    model.train()
-    if isinstance(model, TeacherStudent):
-        model.load_source(dataset.metainfo)
-        batch = model.data_preprocessor(load())
-        batch["keypoints"] = model.label(batch["view"], RandomView())
-        look = seconds_of(lambda: model.label(batch["view"], model.view), 3, seconds / 100)
-        look /= size * runner.world_size
-        while samples > _FEWEST_CROPS and cost(samples) * look > _LOOKING_SHARE * seconds:
-            samples = max(_FEWEST_CROPS, int(0.95 * samples))
-        next(hook for hook in runner.hooks if isinstance(hook, MeanTeacherHook)).set_modes(model)
-        given = dict(target=batch, easy=batch)
-    else:
-        given = None
+    start, seconds = time.perf_counter(), 60 * minutes
+    model = copy.deepcopy(workload.model).train()
+    batch, outside = workload.rehearse(model, seconds / 100)
+    while samples > _FEWEST_SAMPLES and outside(samples) > _SHARE_OUTSIDE_STEPS * seconds:
+        samples = max(_FEWEST_SAMPLES, int(0.95 * samples))
     optimizer = build_optim_wrapper(model, copy.deepcopy(runner.optim_wrapper))
-    step = seconds_of(lambda: model.train_step(given or load(), optimizer), 15, seconds / 50)
-    spent = time.perf_counter() - start + cost(samples) * look
+    step = seconds_of(lambda: model.train_step(batch(), optimizer), 15, seconds / 50)
+    spent = time.perf_counter() - start + outside(samples)
     found = [int((seconds - spent) / (_OVERHEAD * step)), samples]
     broadcast_object_list(found)
     if found[0] < 1:

@@ -5,14 +5,17 @@ from typing import Any
 from mmengine.runner import Runner, TestLoop, ValLoop
 from mmpose.registry import LOOPS
 
-from mmpose_sfda.adaptation.teacher_student import TeacherStudent
 from mmpose_sfda.engine.allocator import reusing_freed_memory
 from mmpose_sfda.engine.run_config import resolved_loader
 
 
 @LOOPS.register_module()
 class ReportValLoop(ValLoop):
-    """Validates on a resolved data set. A `TeacherStudent` gives `teacher/…` and `student/…`."""
+    """Validates on a resolved data set.
+
+    A model with several networks names them in `roles`, and each is validated in turn as its
+    `role`. So a `TeacherStudent` gives `teacher/…` and `student/…`.
+    """
 
     def __init__(self, runner: Runner, dataloader: Any, **options: Any) -> None:
         super().__init__(runner, resolved_loader(runner.cfg, "val", dataloader), **options)
@@ -20,15 +23,15 @@ class ReportValLoop(ValLoop):
     def run(self) -> dict[str, float]:
         runner = self.runner
         model = getattr(runner.model, "module", runner.model)
-        if not isinstance(model, TeacherStudent):
+        if not hasattr(model, "roles"):
             return super().run()
         runner.call_hook("before_val")
         runner.call_hook("before_val_epoch")
         model.eval()
         metrics = {}
-        for role in ("student", "teacher"):
+        for role in model.roles:
             runner.logger.info(f"Validating the {role}")
-            model.reports_student = role == "student"
+            model.role = role
             for index, batch in enumerate(self.dataloader):
                 self.run_iter(index, batch)
             found = self.evaluator.evaluate(len(self.dataloader.dataset))

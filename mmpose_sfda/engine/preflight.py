@@ -4,26 +4,20 @@ import contextlib
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mmengine.hooks import CheckpointHook, EarlyStoppingHook
 from mmengine.optim import ReduceOnPlateauParamScheduler
 from mmengine.runner import Runner
-from torch import nn
 from torch.utils.data import DataLoader
 
-from mmpose_sfda.adaptation.guard import GuardHook
-from mmpose_sfda.adaptation.losses.consensus import ConsensusLoss
-from mmpose_sfda.adaptation.mean_teacher_hook import MeanTeacherHook
-from mmpose_sfda.adaptation.statistics_hook import StatisticsHook
-from mmpose_sfda.adaptation.teacher_student import TeacherStudent
-from mmpose_sfda.engine.samplers import SelfPacedSampler, StepSampler
+from mmpose_sfda.engine.samplers import StepSampler
 from mmpose_sfda.errors import InputError, MissingDataError
-from mmpose_sfda.papers.maps.losses import SelfMixupLoss, SelfPacedLoss
 
 
 @contextlib.contextmanager
-def all_that_is_missing(runner: Runner, model: nn.Module) -> Iterator[None]:
-    """Around the loading of the data: report missing data and a missing source model together."""
+def all_that_is_missing(runner: Runner, model: Any) -> Iterator[None]:
+    """Around the loading of the data: report missing data and a model's missing inputs together."""
     problems = []
     try:
         yield
@@ -31,9 +25,9 @@ def all_that_is_missing(runner: Runner, model: nn.Module) -> Iterator[None]:
         config = shlex.quote(runner.cfg.filename or "CONFIG")
         command = f"python tools/browse.py {config} --cfg-options data_root=DIR"
         problems.append(f"{error}\nTo check the data before a run: {command}")
-    if isinstance(model, TeacherStudent) and not runner._load_from:
+    if hasattr(model, "check_inputs"):
         try:
-            model.find_source()
+            model.check_inputs(runner)
         except InputError as error:
             problems.append(str(error))
     if problems:
@@ -70,28 +64,6 @@ def check_labels_choose_nothing(runner: Runner) -> None:
             )
 
 
-def check_no_teacher_hooks(runner: Runner) -> None:
-    """For a model that has no teacher."""
-    for hook in runner.hooks:
-        if isinstance(hook, MeanTeacherHook | GuardHook | StatisticsHook):
-            raise InputError(f"{type(hook).__name__} needs a TeacherStudent. Remove the hook.")
-
-
-def check_teacher_student(runner: Runner, model: TeacherStudent, loader: DataLoader) -> None:
-    """Each part that a source-free method relies on must be there."""
-    losses = model.losses.values()
-    if not losses:
-        raise InputError("Every loss in `model.losses` is off. Switch one on, or only test.")
-    if sum(isinstance(hook, MeanTeacherHook) for hook in runner.hooks) != 1:
-        raise InputError(
-            "The teacher needs exactly one MeanTeacherHook. Set `default_hooks.mean_teacher` to "
-            "dict(type='MeanTeacherHook', batch_norm='frozen')."
-        )
-    if model.is_self_paced and not isinstance(loader.sampler, SelfPacedSampler):
-        raise InputError("SelfPacedLoss needs `train_dataloader.sampler.type='SelfPacedSampler'`.")
-    if sum(isinstance(loss, SelfPacedLoss | ConsensusLoss) for loss in losses) > 1:
-        raise InputError(
-            "A run labels its crops in one way. Keep one SelfPacedLoss or ConsensusLoss."
-        )
-    if loader.batch_size == 1 and any(isinstance(loss, SelfMixupLoss) for loss in losses):
-        raise InputError("SelfMixupLoss mixes two samples. Use a `batch_size` of at least 2.")
+def divergence(step: int) -> InputError:
+    """The error for a run whose loss is no number."""
+    return InputError(f"The loss is not finite at step {step}. Lower `optim_wrapper.optimizer.lr`.")

@@ -42,6 +42,7 @@ def resolve(config: Config) -> Config:
         values["model"]["estimator"] = source.estimator
         values.setdefault("dataset_type", source.dataset_type)
         values["custom_imports"] = dict(imports=custom_imports(values) + source.imports)
+        values["estimator_imports"] = source.imports
         given.update(metainfo=source.metainfo, pipeline=source.pipeline)
     for stage in ("train", "val", "test"):
         for dataset in _datasets(values.get(f"{stage}_dataloader") or {}):

@@ -13,7 +13,7 @@ from PIL import Image
 from xtcocotools.coco import COCO
 
 from mmpose_sfda.adaptation.mean_teacher_hook import MeanTeacherHook
-from mmpose_sfda.apis import adapt, export, predict
+from mmpose_sfda.apis import adapt, predict
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import locked
@@ -25,17 +25,9 @@ from tests.tiny import runner_for, same_weights
 SCRIPT = "<script>alert(1)<%2Fscript><img src=x onerror=alert(1)>.png"
 
 
-@pytest.fixture(scope="module")
-def model(tiny, tmp_path_factory):
-    """A plain MMPose config and checkpoint."""
-    return export(tiny.root / "run/run_config.py", tiny.checkpoint, tmp_path_factory.mktemp("m"))
-
-
 @pytest.fixture
-def accepting(monkeypatch):
-    """The tiny model is too poor for the guard."""
-    monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
-    monkeypatch.setattr("mmpose_sfda.adaptation.guard.objection", lambda *_: None)
+def model(plain_model):
+    return plain_model
 
 
 @pytest.fixture
@@ -146,10 +138,12 @@ def test_ctrl_c_leaves_a_run_that_resumes(model, images, tmp_path, monkeypatch, 
     adapt(*model, images, tmp_path / "unbroken", iters=4)
     command = ["adapt", *map(str, [*model, images]), "--out", str(tmp_path / "out"), "--iters", "4"]
 
-    def interrupt(self, runner, **_):
+    stock = MeanTeacherHook.before_train_iter
+
+    def interrupt(self, runner, **given):
         if runner.iter == 2:
             raise KeyboardInterrupt
-        self.set_modes(runner.model)
+        stock(self, runner, **given)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(MeanTeacherHook, "before_train_iter", interrupt)

@@ -108,7 +108,7 @@ def test_inputs_may_be_named_one_by_one_and_bad_ones_are_refused(model, calibrat
     videos = sorted(folder.glob("*.mp4"))
     for inputs, changes, message in [
         (videos[:1], {}, "a rig needs 2"),
-        (videos, dict(recipe="maps"), "default recipe"),
+        (videos, dict(recipe="maps"), "with a ConsensusLoss"),
         (videos, dict(calibration=None, units="m"), "need --calibration"),
         (videos, dict(image_size=(100, 300)), "cam_01"),
         (videos, dict(cameras=dict(cam_03=folder / "cam03")), "not among the inputs"),

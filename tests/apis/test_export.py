@@ -12,12 +12,9 @@ from mmpose_sfda.io.images import read_image
 from mmpose_sfda_cli.main import main
 from tests.tiny import ROOT, SMALL, python
 
-# MMPose with nothing of ours but the two stand-ins that it needs to import.
-STOCK = f"""
-import json, runpy, sys
-for name, patch in runpy.run_path({str(ROOT / "mmpose_sfda/compat/binaries.py")!r}).items():
-    if name.startswith("stand_in"):
-        patch()
+# MMPose, in a process that never imports the package.
+STOCK = """
+import json, sys
 from mmpose.apis import MMPoseInferencer, inference_topdown, init_model
 image, box = sys.argv[1], json.loads(sys.argv[2])
 [sample] = inference_topdown(init_model("config.py", "adapted.pth", device="cpu"), image, box)

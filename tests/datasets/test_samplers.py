@@ -1,13 +1,14 @@
 import itertools
 
 import pytest
-import torch
 
-from mmpose_sfda.engine.samplers import SelfPacedSampler, StepSampler
+from mmpose_sfda.engine.samplers import StepSampler
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.papers.maps.selection import SelfPacedSampler
 
 
 def take(sampler, count):
+    sampler.seek(sampler.drawn)
     return list(itertools.islice(sampler, count))
 
 
@@ -28,13 +29,10 @@ def test_ranks_share_one_stream_from_any_step(start):
         assert take(sampler, 20) == whole[rank::3][start : start + 20]
 
 
-def test_easy_draws_come_from_the_selection():
-    sampler = SelfPacedSampler(range(10), seed=0)
-    assert take(sampler, 1)[0].keys() == {"target"}
-    sampler.selected = torch.tensor([2, 7])
-    drawn = take(sampler, 10)
-    assert {each["easy"] for each in drawn} == {2, 7}
-    assert {each["target"] for each in drawn} == set(range(10))
+def test_a_stock_loop_gets_one_epoch_at_a_time():
+    sampler = StepSampler(range(10), seed=0)
+    sampler.set_epoch(1)
+    assert list(sampler) == take(StepSampler(range(10), seed=0), 20)[10:]
 
 
 def test_shares_spread_over_the_rounds():

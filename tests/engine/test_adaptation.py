@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
-from tests.tiny import Watch, runner_for, same_weights
+from tests.tiny import Watch, progress_of, runner_for, same_weights
 
 
 def test_both_networks_start_as_the_source(tiny, tmp_path):
@@ -63,20 +63,20 @@ def test_each_round_changes_what_is_trained_on(tiny, tmp_path):
     drawn, selections = [set(), set(), set()], {}
 
     def look(runner, batch):
-        selection = selections[runner.iter // 4] = runner.message_hub.get_info("selection")
+        selection = selections[runner.iter // 4] = progress_of(runner).selection
         index = batch["easy"]["index"]
         drawn[runner.iter // 4].update(index.tolist())
-        assert torch.equal(batch["easy"]["keypoints"].xy, selection["labels"][index, :, :2])
+        assert torch.equal(batch["easy"]["keypoints"].xy, selection.labels[index, :, :2])
         crops = runner.train_dataloader.dataset
         assert torch.equal(batch["easy"]["view"].images[0], crops[int(index[0])]["view"].images)
 
     runner.register_hook(Watch(look))
     runner.train()
     for number, size in enumerate([2, 8, 16]):
-        easiest = set(selections[number]["difficulty"].argsort()[:size].tolist())
+        easiest = set(selections[number].difficulty.argsort()[:size].tolist())
         assert drawn[number] <= easiest and len(drawn[number]) > size / 2
-    assert not torch.equal(selections[0]["labels"], selections[1]["labels"])
-    assert not torch.equal(selections[1]["labels"], selections[2]["labels"])
+    assert not torch.equal(selections[0].labels, selections[1].labels)
+    assert not torch.equal(selections[1].labels, selections[2].labels)
 
 
 @pytest.mark.parametrize("off", ["consistency", "mixup", "self_paced"])
@@ -90,7 +90,7 @@ def test_each_loss_can_be_switched_off(tiny, tmp_path, off, how):
         key.removeprefix("train/loss_") for key in runner.message_hub.log_scalars if "loss_" in key
     }
     assert logged == {"consistency", "mixup", "self_paced"} - {off}
-    assert (runner.message_hub.get_info("selection") is None) == (off == "self_paced")
+    assert (progress_of(runner).selection is None) == (off == "self_paced")
 
 
 def with_validation(tiny):

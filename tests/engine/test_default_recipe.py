@@ -49,6 +49,7 @@ def test_the_guard_ends_on_the_last_sound_model(tiny, tmp_path, figures):
     runner.train()
     weights, record = result(tmp_path)
     assert record["chosen"] == 4 and "drifted" in record["checks"][-1]["objection"]
+    assert not same_weights(runner.model.student, weights)
     assert same_weights(weights, teachers[4]) and not same_weights(weights, teachers[5])
 
 
@@ -77,7 +78,7 @@ def test_statistics_stay_where_the_targets_agree_less(tiny, tmp_path, figures, m
     assert not same_weights(weights, source)
 
 
-@pytest.mark.parametrize(("rate", "reason"), [(1e30, "not finite"), (3.0, "")])
+@pytest.mark.parametrize(("rate", "reason"), [(1e30, "not finite"), (3.0, "lost its confidence")])
 def test_a_wild_rate_gives_the_source_back(tiny, tmp_path, monkeypatch, rate, reason):
     monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     options = {**NO_STATISTICS, "optim_wrapper.optimizer.lr": rate}
@@ -103,7 +104,7 @@ def test_held_out_crops_are_never_trained_on(tiny, tmp_path, figures, monkeypatc
     runner, drawn = tiny.runner(tmp_path, options, "default"), set()
     runner.register_hook(Watch(lambda _, batch: drawn.update(batch["index"].tolist())))
     runner.train()
-    held_out = set(runner.train_loop.held_out.tolist())
+    held_out = set(runner.train_loop.workload.held_out.tolist())
     assert (len(drawn), len(held_out), len(drawn | held_out)) == (9, 3, 12)
 
 
@@ -120,7 +121,7 @@ def test_a_resume_gives_the_same_weights_and_verdict(tiny, tmp_path, monkeypatch
 
 
 def test_minutes_cap_the_pool_and_the_run_config_keeps_it(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("mmpose_sfda.engine.budget._FEWEST_CROPS", 2)
+    monkeypatch.setattr("mmpose_sfda.engine.budget._FEWEST_SAMPLES", 2)
     monkeypatch.setattr("mmpose_sfda.engine.budget.seconds_of", lambda *_: 0.4)  # a batch of 4
     options = {**NO_STATISTICS, "default_hooks.guard.checks": 0, "train_cfg.minutes": 1}
     loop = tiny.runner(tmp_path / "a", options, "default").train_loop
@@ -141,11 +142,11 @@ RANKS = """
 import sys, torch
 from pathlib import Path
 from mmpose_sfda.adaptation import guard
-from tests.tiny import Tiny
+from tests.tiny import Tiny, progress_of
 guard.is_blind, guard.objection = lambda _: False, lambda *_: None
 runner = Tiny(Path(sys.argv[1])).runner(sys.argv[2], {"launcher": "pytorch"}, "default")
 teacher = runner.train().module.teacher.state_dict()
-labels = runner.message_hub.get_info("selection")["labels"]
+labels = progress_of(runner).selection.labels
 torch.save(dict(teacher=teacher, labels=labels), f"{sys.argv[2]}/rank{runner.rank}.pth")
 """
 

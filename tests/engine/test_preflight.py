@@ -44,7 +44,7 @@ def refused(tiny, work_dir, options, message):
             "MeanTeacherHook",
         ),
         ({"default_hooks.mean_teacher.batch_norm": "eval"}, "'train' or 'frozen'"),
-        ({"train_dataloader.sampler": dict(_delete_=True, type="StepSampler")}, "SelfPacedSampler"),
+        ({"model.losses.mixup": dict(_delete_=True, type="KeypointMSELoss")}, "subclass of"),
         ({"train_dataloader.batch_size": 1}, "at least 2"),
         (
             {f"model.losses.{name}": None for name in ("consistency", "mixup", "self_paced")},

@@ -8,16 +8,16 @@ from mmpose.codecs import MSRAHeatmap
 from scipy import stats
 
 from mmpose_sfda.adaptation.adapters import HeatmapAdapter
+from mmpose_sfda.adaptation.losses.base import Step, regression_loss
 from mmpose_sfda.adaptation.mean_teacher_hook import scaled_momentum, update_teacher
-from mmpose_sfda.adaptation.teacher_student import TeacherStudent
-from mmpose_sfda.engine.samplers import easiest
 from mmpose_sfda.geometry.views import Keypoints, View
+from mmpose_sfda.papers.maps import selection
 from mmpose_sfda.papers.maps.losses import (
     ConsistencyLoss,
     SelfMixupLoss,
     SelfPacedLoss,
-    regression_loss,
 )
+from mmpose_sfda.papers.maps.selection import easiest
 
 # So narrow a Gaussian is 1 in its cell and 0 elsewhere.
 ADAPTER = HeatmapAdapter(MSRAHeatmap((4, 4), (4, 4), sigma=0.2))
@@ -116,13 +116,12 @@ def test_eq_5_draws_beta_ratios_and_never_the_sample_itself():
 def test_eq_7_difficulty_is_the_mean_over_the_labels_in_view():
     model = SimpleNamespace(
         adapter=ADAPTER,
-        teacher=None,
         augment=lambda crops, found: (crops, crops.to_view(found)),
         run=lambda network, images: output((0, 1, 2, 0.6)),
     )
-    one_in_view = TeacherStudent.difficulty(model, view(), labels([(1, 2), (9, 9)]))
+    one_in_view = selection.difficulty(model, None, view(), labels([(1, 2), (9, 9)]))
     assert one_in_view.item() == pytest.approx(0.5 * 0.16 / 16)
-    assert TeacherStudent.difficulty(model, view(), labels([(9, 9), (9, 9)])).isinf()
+    assert selection.difficulty(model, None, view(), labels([(9, 9), (9, 9)])).isinf()
 
 
 def test_eq_8_9_and_11_selection_minimises_eq_6():
@@ -137,9 +136,11 @@ def test_eq_8_9_and_11_selection_minimises_eq_6():
 
 
 def test_eq_12_self_paced_term():
-    step = SimpleNamespace(
-        model=SimpleNamespace(adapter=ADAPTER, augment=lambda v, found: (v, v.to_view(found))),
-        easy=dict(view=view(MIRROR), keypoints=labels([(1, 2), (3, 3)])),
-        student=lambda images: output((1, 2, 2, 0.7), (0, 0, 3, 0.8)),
+    model = SimpleNamespace(
+        adapter=ADAPTER,
+        augment=lambda v, found, turn: (v, v.to_view(found)),
+        run=lambda network, images: output((1, 2, 2, 0.7), (0, 0, 3, 0.8)),
     )
+    easy = dict(view=view(MIRROR), keypoints=labels([(1, 2), (3, 3)]))
+    step = Step(model, None, None, None, {}, easy)
     assert SelfPacedLoss()(step).item() == pytest.approx(0.5 * (0.09 + 0.04) / 32)

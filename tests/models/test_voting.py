@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from mmpose_sfda.adaptation.augment import RandomView
-from mmpose_sfda.adaptation.losses.consensus import ConsensusLoss
+from mmpose_sfda.adaptation.labelling import above_floor
 from mmpose_sfda.adaptation.voting import Voting, antialiased
 from mmpose_sfda.geometry import affine
 from mmpose_sfda.geometry.consensus import fuse
@@ -24,13 +24,13 @@ class UprightOnly:
 
     def __init__(self, angles):
         turn = affine.rotation_and_shear(torch.tensor(angles), torch.zeros(len(angles)))
-        self.truth, self.looks = (BODY - 31.5) @ turn.mT + 31.5, 0
+        self.truth, self.views_taken = (BODY - 31.5) @ turn.mT + 31.5, 0
 
     def tolerance(self, crops):
         return torch.full((len(crops.images),), 3.0)
 
-    def look(self, network, crops, draw, turn):
-        self.looks += 1
+    def keypoints(self, network, crops, draw, turn):
+        self.views_taken += 1
         sure = torch.ones(self.truth.shape[:2])
         xy = draw(crops, (64, 64), turn=turn).to_view(Keypoints(self.truth, sure, sure > 0)).xy
         up = torch.nn.functional.normalize(xy[:, 0] - xy[:, 1:].mean(1), dim=-1)[:, 1:] < -0.8
@@ -49,16 +49,16 @@ def test_votes_find_bodies_at_any_angle():
     model, vote = UprightOnly([0.0, 180, 90, -135] * 8), Voting()
     shares = vote.shares(model, None, [crops(32)])
     assert shares.nonzero().flatten().tolist() == [0, 3, 4, 6]
-    errors = (vote(model, None, crops(32), shares).xy - model.truth).norm(dim=-1)
+    errors = (vote.vote(model, None, crops(32), shares).xy - model.truth).norm(dim=-1)
     assert errors.max() < 1.5 and errors.mean() < 0.4  # one look is off by 0.63 on average
 
 
 def test_upright_footage_is_never_turned():
     model, vote = UprightOnly([0.0] * 16), Voting()
     shares = vote.shares(model, None, [crops(16)])
-    model.looks = 0
-    vote(model, None, crops(16), shares)
-    assert model.looks == 1 + vote.views
+    model.views_taken = 0
+    vote.vote(model, None, crops(16), shares)
+    assert model.views_taken == 1 + vote.views
 
 
 def test_only_shrunken_crops_are_blurred():
@@ -73,7 +73,7 @@ def test_only_shrunken_crops_are_blurred():
 
 def test_a_keypoint_that_the_footage_never_shows_is_not_taught():
     scores = torch.rand(100, 3) * torch.tensor([0.2, 0.2, 0.1]) + torch.tensor([0.7, 0.25, 0])
-    assert ConsensusLoss().taught(scores).sum(dim=0).tolist() == [100, 100, 0]
+    assert above_floor(scores, 0.25).sum(dim=0).tolist() == [100, 100, 0]
 
 
 def test_a_plain_view_keeps_every_pixel():

@@ -9,8 +9,10 @@ from mmpose.registry import DATASETS
 from scipy.stats import spearmanr
 
 from mmpose_sfda.adaptation.health import Health, objection
+from mmpose_sfda.adaptation.pool import Pool
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.adaptation.probe import Probe
+from mmpose_sfda.adaptation.voting import Voting
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.weights import last_checkpoint
@@ -29,8 +31,8 @@ def changes(data: Path, runs: Path, samples: int) -> list[list[float]]:
     boxes: dict[str, object] = dict(type="CocoBoxDataset", ann_file=str(folder / "val.json"))
     boxes.update(metainfo=source.source.metainfo, pipeline=source.source.pipeline)
     dataset = DATASETS.build(dict(type="UnlabelledDataset", dataset=boxes, context=1.5))
-    probe = Probe(source, dataset, evenly(np.arange(len(dataset)), samples))
-    reference = probe.consensus(source.reported)
+    pool = Pool(source, source.reported, dataset, evenly(np.arange(len(dataset)), samples))
+    probe, reference = Probe(pool), Voting()(pool).keypoints
     before, rows = probe.health(source.reported, reference), []
     for record in sorted(runs.glob("*/metrics.json")):
         gain = read_json(record)["PCK"] - read_json(runs / "source/metrics.json")["PCK"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions
-from mmpose_sfda.apis.comparing import pck, read_labelled
+from mmpose_sfda.apis.labels import pck, read_labelled
 from mmpose_sfda.apis.predicting import run_model
 from mmpose_sfda.visualization.tables import markdown_table
 

@@ -119,7 +119,9 @@ def _round(bench: Bench) -> Result:
     crops = IMAGES * bench.scale
     loop: Any = bench.top_down("maps", "heatmap", 30, crops=crops).train_loop
     loop.model.load_source(loop.dataloader.dataset.metainfo)
-    return f"{crops} crops", bench.networks.of(lambda: loop.rounds.select(0))
+    return f"{crops} crops", bench.networks.of(
+        lambda: loop.workload.rounds.select(loop.workload.pool(), 0)
+    )
 
 
 def _validation(bench: Bench) -> Result:

@@ -23,15 +23,8 @@ class Crops(Dataset):
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def item(self, index: int) -> dict[str, Any]:
-        """One instance."""
+    def __getitem__(self, index: int) -> dict[str, Any]:
         raise NotImplementedError
-
-    def __getitem__(self, index: int | dict[str, int]) -> dict[str, Any]:
-        """One instance, or several by name when a sampler draws for several streams."""
-        if isinstance(index, dict):
-            return {name: self.item(each) for name, each in index.items()}
-        return self.item(index)
 
 
 @DATASETS.register_module()
@@ -39,14 +32,14 @@ class CropDataset(Crops):
     """The labelled crops of a data set, for `default_collate`.
 
     Args:
-        dataset: A top-down data set with its *test* pipeline.
+        dataset: A top-down data set with its *test* pipeline, or its config.
         context: See `Cropper`.
         cache_mb: Memory for decoded crops, shared among the workers.
     """
 
-    def __init__(self, dataset: dict[str, Any], context: float = 1.0, cache_mb: int = 1024) -> None:
-        self.dataset = build_dataset(dataset)
-        self.origin = getattr(self.dataset, "ann_file", None) or dataset["type"]
+    def __init__(self, dataset: Any, context: float = 1.0, cache_mb: int = 1024) -> None:
+        self.dataset: Any = dataset if isinstance(dataset, Dataset) else build_dataset(dataset)
+        self.origin = getattr(self.dataset, "ann_file", None) or type(self.dataset).__name__
         self.metainfo = self.dataset.metainfo
         steps = self.dataset.pipeline.transforms
         self._cropper = Cropper(steps, self.metainfo["flip_indices"], context, self.origin)
@@ -57,7 +50,7 @@ class CropDataset(Crops):
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def item(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> dict[str, Any]:
         if index in self._cache:
             return self._cache[index]
         item = dict(index=index, **self._load(self.dataset.get_data_info(index)))

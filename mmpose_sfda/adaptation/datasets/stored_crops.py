@@ -64,7 +64,7 @@ class StoredCropDataset(Crops):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def item(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> dict[str, Any]:
         count = int(self._shape.prod())
         pixels = np.fromfile(self._pixels, np.uint8, count, offset=index * count)
         images = torch.from_numpy(pixels.reshape(self._shape))

@@ -1,54 +1,54 @@
 """The loss of the default recipe."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from mmpose.registry import MODELS
 from torch import Tensor
+from torch.utils.data import DataLoader
 
-from mmpose_sfda.adaptation.voting import Voting
-from mmpose_sfda.papers.maps.losses import regression_loss
-
-if TYPE_CHECKING:
-    from mmpose_sfda.adaptation.teacher_student import Step
+from mmpose_sfda.adaptation.labelling import Labelling
+from mmpose_sfda.adaptation.losses.base import Loss, Step
+from mmpose_sfda.adaptation.rounds import PipelineRound
+from mmpose_sfda.errors import InputError
 
 
 @MODELS.register_module()
-@dataclass
-class ConsensusLoss:
-    """From one view, the student must find what many of the source model's views agree on.
+class ConsensusLoss(Loss):
+    """From one view, the student must find the labels that a labelling pipeline made beforehand.
 
     Args:
-        weight: 0 switches the loss, and with it the voting, off.
-        voting: The fields of a `Voting`.
+        weight: 0 switches the loss, and with it the labelling, off.
+        voting: The fields of the default labeller, `Voting`.
+        labeller: The config of another labeller.
         floor: A label counts from this share of the best keypoint's typical score on. So a
-            keypoint that the footage does not show is never taught.
+            keypoint that the footage does not show is never learnt.
+        refiners: The configs of refiners, which run in this order.
         turning: Whether crops get quarter turns, as often as bodies in the footage lie at an
             unusual angle. The sure labels of upright ones then teach those angles too.
-        rig: The file of a `RigClips`. If given, the cameras' labels are triangulated, and each
-            crop learns the reprojection.
-        rig_floor: The `floor` of a reprojection. It is higher, since two wrong views can agree.
     """
 
-    weight: float = 1.0
-    voting: dict[str, Any] = field(default_factory=dict)
-    floor: float = 0.25
-    turning: bool = True
-    rig: str | None = None
-    rig_floor: float = 0.55
+    def __init__(
+        self,
+        weight: float = 1.0,
+        voting: dict[str, Any] | None = None,
+        labeller: dict[str, Any] | None = None,
+        floor: float = 0.25,
+        refiners: Sequence[dict[str, Any]] = (),
+        turning: bool = True,
+    ) -> None:
+        super().__init__(weight)
+        if voting and labeller:
+            raise InputError("`voting` is for the default labeller. Remove it, or `labeller`.")
+        self.labelling = Labelling(labeller or dict(voting or {}, type="Voting"), floor, refiners)
+        self.mirror, self.turning = self.labelling.labeller.mirror, turning
 
-    def __post_init__(self) -> None:
-        self.vote = Voting(**self.voting)
+    def rounds(self, loader: DataLoader) -> PipelineRound:
+        return PipelineRound(self.labelling)
 
-    def taught(self, scores: Tensor, floor: float | None = None) -> Tensor:
-        """Which of the (N, K) labels of all the crops count."""
-        return scores > (self.floor if floor is None else floor) * scores.median(dim=0).values.max()
-
-    def __call__(self, step: Step) -> Tensor:
+    def forward(self, step: Step) -> Tensor:
         crops, labels = step.target["view"], step.target["keypoints"]
         draw = torch.rand_like(crops.scale)
         turned = draw < step.target.get("turned", 0) * self.turning
-        turn = 90 * torch.randint_like(draw, 1, 4) * turned
-        view, labels = step.model.augment(crops, labels, turn)
-        return regression_loss(step.model.adapter, step.student(view.images), labels).mean()
+        return step.supervised_loss(crops, labels, 90 * torch.randint_like(draw, 1, 4) * turned)

@@ -1,28 +1,17 @@
 """The three terms of MAPS's objective (Eq. 10), scaled as in the authors' code."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import torch
 from mmpose.registry import MODELS
 from torch import Tensor
+from torch.utils.data import DataLoader
 
-from mmpose_sfda.adaptation.adapters import Adapter
+from mmpose_sfda.adaptation.losses.base import Loss, Step
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.geometry.views import Keypoints
-
-if TYPE_CHECKING:
-    from mmpose_sfda.adaptation.teacher_student import Step
-
-
-def regression_loss(adapter: Adapter, output: Tensor, keypoints: Keypoints) -> Tensor:
-    """Eq. 1, 2 and 7: (B, K) half the error against labels or pseudo labels in the same view."""
-    return 0.5 * adapter.error(output, keypoints)
+from mmpose_sfda.papers.maps.selection import SelfPacedRounds
 
 
 @MODELS.register_module()
-@dataclass
-class ConsistencyLoss:
+class ConsistencyLoss(Loss):
     """Eq. 4: the student's view must show what the teacher is confident of in another view.
 
     Args:
@@ -31,11 +20,11 @@ class ConsistencyLoss:
         threshold: If given, keypoints count from this confidence on, and `quantile` is unused.
     """
 
-    weight: float = 1.0
-    quantile: float = 0.5
-    threshold: float | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self, weight: float = 1.0, quantile: float = 0.5, threshold: float | None = None
+    ) -> None:
+        super().__init__(weight)
+        self.quantile, self.threshold = quantile, threshold
         if not 0 <= self.quantile < 1:
             raise InputError(f"`quantile` must be at least 0 and under 1, not {self.quantile}.")
 
@@ -48,15 +37,14 @@ class ConsistencyLoss:
             return torch.ones_like(score, dtype=torch.bool)
         return score > score.flatten().sort().values[dropped - 1]
 
-    def __call__(self, step: Step) -> Tensor:
+    def forward(self, step: Step) -> Tensor:
         labels = step.student_view.to_view(step.pseudo_labels)
         labels = labels._replace(valid=labels.valid & self.confident(labels.score))
         return step.model.adapter.error(step.student_output, labels).mean()
 
 
 @MODELS.register_module()
-@dataclass
-class SelfMixupLoss:
+class SelfMixupLoss(Loss):
     """Eq. 5: the output for a mix of two images must be the mix of their outputs.
 
     Args:
@@ -64,15 +52,20 @@ class SelfMixupLoss:
         alpha: The ratio, one for the batch, is drawn from Beta(alpha, alpha).
     """
 
-    weight: float = 1.0
-    alpha: float = 0.75
+    def __init__(self, weight: float = 1.0, alpha: float = 0.75) -> None:
+        super().__init__(weight)
+        self.alpha = alpha
+
+    def check(self, loader: DataLoader) -> None:
+        if loader.batch_size == 1:
+            raise InputError("SelfMixupLoss mixes two samples. Use a `batch_size` of at least 2.")
 
     def draw(self, batch_size: int) -> tuple[float, int]:
         """The ratio, and how far along the shuffled batch each sample's partner stands."""
         ratio = torch.distributions.Beta(self.alpha, self.alpha).sample()
-        return float(ratio), int(torch.randint(1, batch_size, ()))
+        return float(ratio), int(torch.randint(1, max(2, batch_size), ()))
 
-    def __call__(self, step: Step) -> Tensor:
+    def forward(self, step: Step) -> Tensor:
         images, output = step.student_view.images, step.student_output.detach()
         ratio, offset = self.draw(len(images))
         mixed = step.student(torch.lerp(images.roll(offset, 0), images, ratio))
@@ -81,8 +74,7 @@ class SelfMixupLoss:
 
 
 @MODELS.register_module()
-@dataclass
-class SelfPacedLoss:
+class SelfPacedLoss(Loss):
     """The last term of Eq. 12: the easy samples must keep the labels of this round.
 
     Args:
@@ -90,11 +82,14 @@ class SelfPacedLoss:
         threshold: The confidence that a label needs.
     """
 
-    weight: float = 1.0
-    threshold: float = 0.0
+    def __init__(self, weight: float = 1.0, threshold: float = 0.0) -> None:
+        super().__init__(weight)
+        self.threshold = threshold
 
-    def __call__(self, step: Step) -> Tensor:
+    def rounds(self, loader: DataLoader) -> SelfPacedRounds:
+        return SelfPacedRounds(loader.sampler)
+
+    def forward(self, step: Step) -> Tensor:
         labels = step.easy["keypoints"]
         labels = labels._replace(valid=labels.valid & (labels.score >= self.threshold))
-        view, labels = step.model.augment(step.easy["view"], labels)
-        return regression_loss(step.model.adapter, step.student(view.images), labels).mean()
+        return step.supervised_loss(step.easy["view"], labels)

@@ -1,0 +1,1 @@
+"""Refiners improve pseudo labels by what a single crop does not show."""

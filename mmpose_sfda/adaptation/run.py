@@ -1,0 +1,196 @@
+"""The state of one run of adaptation, which its hooks share."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from mmengine.runner import Runner
+from torch import nn
+from torch.utils.data import DataLoader
+
+from mmpose_sfda.adaptation import stock
+from mmpose_sfda.adaptation.augment import RandomView
+from mmpose_sfda.adaptation.datasets.crops import Crops
+from mmpose_sfda.adaptation.labelling import Labelling
+from mmpose_sfda.adaptation.pool import Pool
+from mmpose_sfda.adaptation.rounds import Progress, Selection
+from mmpose_sfda.adaptation.teacher_student import TeacherStudent
+from mmpose_sfda.engine import budget
+from mmpose_sfda.engine.folding import folded
+from mmpose_sfda.engine.hooks import StatefulHook
+from mmpose_sfda.engine.preflight import check_labels_choose_nothing
+from mmpose_sfda.engine.samplers import StepSampler
+from mmpose_sfda.engine.seeds import LABELLING, seed_at, seeded
+from mmpose_sfda.engine.train_loop import SeededTrainLoop
+from mmpose_sfda.errors import InputError
+
+
+class AdaptationHook(StatefulHook):
+    """A hook of a `TeacherStudent`. `MeanTeacherHook` gives each of them the `run`."""
+
+    run: Adaptation
+    is_guard = False  # whether it ends a diverged run on a sound model
+
+    def cost(self, pool: int) -> float:
+        """Its work for a pool of so many crops, in passes of one crop through the network."""
+        return 0
+
+    def held_out(self, pool: int) -> int:
+        """How many crops of such a pool it needs that are never trained on."""
+        return 0
+
+    def prepare(self, runner: Runner) -> None:
+        """Called before the first step, in the hooks' order, once the weights are loaded."""
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        if not hasattr(self, "run"):
+            raise InputError(
+                f"{type(self).__name__} needs a TeacherStudent with a MeanTeacherHook. Remove it."
+            )
+        self.run.prepare()
+
+
+class Adaptation(budget.Workload):
+    """The crops of a run, its rounds of labelling, and what has happened to its model.
+
+    Args:
+        set_modes: Applies the run's BatchNorm policy to a model in train mode.
+    """
+
+    model: TeacherStudent
+    source: nn.Module  # the teacher before any hook changed it; only while hooks `prepare`
+
+    def __init__(
+        self, runner: Runner, loader: DataLoader, set_modes: Callable[[Any], None]
+    ) -> None:
+        super().__init__(runner, loader)
+        if not isinstance(self.model, TeacherStudent):
+            raise InputError("MeanTeacherHook needs a TeacherStudent. Remove the hook.")
+        if sum(hasattr(hook, "workload") for hook in runner.hooks) > 1:
+            raise InputError("The teacher needs exactly one MeanTeacherHook. Remove the others.")
+        self.hooks = [hook for hook in runner.hooks if isinstance(hook, AdaptationHook)]
+        self.is_guarded = any(hook.is_guard for hook in self.hooks)
+        self.is_stock = not isinstance(loader.dataset, Crops)  # MMPose's pipeline makes the batches
+        self.crops: Any = stock.plain_crops(loader.dataset) if self.is_stock else loader.dataset
+        crops = self.crops
+        self.model.check_crops(crops.input_size, crops.metainfo["num_keypoints"], crops.origin)
+        if not (losses := self.model.losses.values()):
+            raise InputError("Every loss in `model.losses` is off. Switch one on, or only test.")
+        for loss in losses:
+            loss.check(loader)
+        self.rounds, *others = [*filter(None, (loss.rounds(loader) for loss in losses)), None]
+        if len(others) > 1:
+            raise InputError(
+                "A run labels its crops in one way. Keep one SelfPacedLoss or ConsensusLoss."
+            )
+        self.labelling = (self.rounds and self.rounds.labelling) or Labelling(dict(type="Voting"))
+        self.trained, self.held_out = np.arange(len(crops)), np.arange(0)
+        self.diverged = self.has_changed_weights = self._is_prepared = False
+        self._set_modes = set_modes
+        self._stream: Iterator[dict[str, Any]] | None = None
+        self.model.has_hook = True
+        for hook in self.hooks:
+            hook.run = self
+
+    def pool(self, indices: np.ndarray | None = None) -> Pool:
+        """Some crops, by default those that are trained on, with the teacher as it is now."""
+        names = ("batch_size", "num_workers", "worker_init_fn", "pin_memory")
+        loading = {name: getattr(self.loader, name) for name in names}
+        indices = self.trained if indices is None else indices
+        return Pool(self.model, folded(self.model.teacher), self.crops, indices, loading)
+
+    def rehearse(
+        self, model: TeacherStudent, limit: float
+    ) -> tuple[Callable[[], dict[str, Any]], Callable[[int], float]]:
+        model.load_source(self.crops.metainfo)
+        size = self.loader.batch_size or 1
+        crops = self.pool(np.arange(size) % len(self.crops)).batches(size)[0]
+        batch = dict(view=crops, keypoints=model.label(crops, RandomView()))
+        one_pass = budget.seconds_of(lambda: model.label(crops, model.view), 3, limit)
+        one_pass /= size * self.runner.world_size
+        self._set_modes(model)
+        parts = [*self.hooks, *filter(None, [self.rounds])]
+        return (
+            lambda: dict(target=batch, easy=batch),
+            lambda count: one_pass * sum(part.cost(count) for part in parts),
+        )
+
+    def use_samples(self, count: int) -> None:
+        used = self.labelling.subset(self.pool(), count)
+        apart = max(hook.held_out(len(used)) for hook in self.hooks)
+        self.held_out = self.labelling.subset(used, apart).indices
+        self._train_on(np.setdiff1d(used.indices, self.held_out))
+
+    def begin(self) -> None:
+        """Refuse what cannot work, and load the source model."""
+        runner = self.runner
+        is_seeded = isinstance(runner.train_loop, SeededTrainLoop)
+        if self.is_guarded and (self.is_stock or not is_seeded):
+            raise InputError(
+                "GuardHook holds crops out and may end a run early, which MMPose's loops and "
+                "loaders cannot. Remove it, or base the config on one of configs/_base_/recipes/."
+            )
+        if not is_seeded:
+            stock.keep_labels_from_hooks(runner)
+        check_labels_choose_nothing(runner)
+        if self.is_stock:
+            stock.keep_labels_from_pipeline(runner)
+        if not self.model.has_weights:
+            self.model.load_source(self.crops.metainfo)
+
+    def prepare(self) -> None:
+        """Let each hook `prepare`, the first time that this is called."""
+        if self._is_prepared:
+            return
+        self._is_prepared = True
+        self.source = copy.deepcopy(self.model.teacher)
+        for hook in self.hooks:
+            hook.prepare(self.runner)
+        del self.source
+
+    def end_after_this_step(self) -> None:
+        """Stop the run. If nothing is labelled yet, little need be."""
+        self.runner.train_loop.end_after_this_step()
+        self._train_on(self.trained[: self.loader.batch_size])
+
+    def add_labels(self, batch: dict[str, Any], progress: Progress) -> None:
+        """Give a step's batch its labelled crops, after labelling them if a round begins."""
+        if not (rounds := self.rounds):
+            return
+        runner, selection = self.runner, progress.selection
+        number = runner.iter * rounds.count // runner.max_iters
+        if not (
+            selection and (selection.round, len(selection.labels)) == (number, len(self.crops))
+        ):
+            with seeded(seed_at(runner, LABELLING)):
+                selection = progress.selection = rounds.select(self.pool(), number)
+            progress.rounds.append(self._report(selection, rounds.count))
+            self._stream = None
+        if self.is_stock or rounds.stream != "target":
+            self._stream = self._stream or self._stream_of(selection)
+            drawn = batch[rounds.stream] = next(self._stream)
+            batch = drawn
+        batch.update(keypoints=selection.keypoints(batch["index"]), turned=selection.turned)
+
+    def _train_on(self, indices: np.ndarray) -> None:
+        self.trained = indices
+        if not self.is_stock:
+            self.sampler.pool = indices
+
+    def _stream_of(self, selection: Selection) -> Iterator[dict[str, Any]]:
+        """Batches of the selected crops, from this step on."""
+        sampler = StepSampler(self.crops, self.runner.seed, stream=1)
+        sampler.pool = selection.selected.numpy()
+        sampler.seek(self.runner.iter * (self.loader.batch_size or 1))
+        with seeded(0):  # starting a loader draws a number
+            return iter(DataLoader(self.crops, sampler=sampler, **self.pool().loading))
+
+    def _report(self, selection: Selection, rounds: int) -> dict[str, Any]:
+        learnt = selection.labels[selection.selected, :, 3].mean(dim=0)
+        pool, selected = len(self.trained), len(selection.selected)
+        self.runner.logger.info(
+            f"Round {selection.round + 1} of {rounds}: {selected} samples of {pool}, and "
+            f"{learnt.mean():.0%} of their keypoints"
+        )
+        return dict(step=self.runner.iter, pool=pool, selected=selected, taught=learnt.tolist())
