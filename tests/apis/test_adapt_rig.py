@@ -81,12 +81,12 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
         xy[views == 0, 4, 1] += 50
         return Keypoints(xy, torch.ones_like(xy[..., 0]), torch.ones_like(xy[..., 0]) > 0)
 
-    monkeypatch.setattr(Voting, "__call__", votes)
+    monkeypatch.setattr(Voting, "vote", votes)
     monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     arguments = ["adapt", *model, film(tmp_path / "in", 70), "--out", stored.parent, "--iters", 2]
     arguments += ["--boxes", "whole", "--calibration", calibration, "--offset", "cam_02=2"]
     main(list(map(str, arguments)))
-    state = load_checkpoint(stored.with_name("iter_2.pth"))["message_hub"]["runtime_info"]
+    state = load_checkpoint(stored.with_name("iter_2.pth"))["hooks"]["labels"]
     clips, rows = RigClips.read(stored.with_name("rig.json")), np.load(stored)["rows"]
     moments, used = clips.moments(rows), state["selection"]["selected"].numpy()
     held = np.setdiff1d(np.arange(len(rows)), used)

@@ -31,6 +31,17 @@ def inverted(image: np.ndarray, random: Random) -> np.ndarray:
     return 255 - cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
 
 
+def mesh(image: np.ndarray, random: Random) -> np.ndarray:
+    """Behind a grey wire fence: diagonal lines 2 px wide, every 14 px."""
+    y, x = np.indices(image.shape[:2]) + random.integers(14, size=(2, 1, 1))
+    return np.where((((x + y) % 14 < 2) | ((x - y) % 14 < 2))[..., None], 150.0, image)
+
+
+def false_colours(image: np.ndarray, random: Random) -> np.ndarray:
+    """Grey levels as the colours of a thermal camera's display."""
+    return cv2.applyColorMap(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLORMAP_JET)
+
+
 def noise(image: np.ndarray, random: Random) -> np.ndarray:
     """Nothing of the image is left."""
     return random.uniform(0, 255, image.shape)
@@ -48,6 +59,8 @@ SHIFTS: dict[str, tuple[str, Callable[[Any, Random], Any]]] = {
     "low_light": ("lsp", low_light),
     "blurred": ("lsp", blurred),
     "inverted": ("lsp", inverted),
+    "mesh": ("lsp", mesh),
+    "false_colours": ("lsp", false_colours),
     "jittered": ("buffy", jitter),
     "noise": ("lsp", noise),
 }
