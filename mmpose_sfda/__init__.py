@@ -11,6 +11,9 @@ try:
     from mmpose_sfda import compat
 
     compat.apply()
+    from mmpose_sfda.io.migrations import upgrade_our_model
+
+    compat.configs.upgrade_models_in_runners(upgrade_our_model)
     # Every module of these folders, so that a new component is one new file.
     for _folder in ("visualization", "engine", "adaptation", "rig", "papers"):
         for _module in pkgutil.walk_packages(

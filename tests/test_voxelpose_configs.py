@@ -5,12 +5,14 @@ import shutil
 
 import pytest
 import torch
+from mmengine.structures import InstanceData
 from mmpose.apis import init_model
 
 from mmpose_sfda.apis import browse, export
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.io.images import read_image
 from mmpose_sfda.skeletons.animals import ANIMAL18
+from mmpose_sfda.skeletons.humans import SHELF14
 from tests.tiny import ROOT, Watch, cfg_options, python, runner_for, same_weights, two_ranks
 
 CONFIGS = ROOT / "configs/voxelpose_da"
@@ -68,8 +70,26 @@ def test_train_and_test_through_the_scripts(name, layouts, tmp_path):
     flags = ["--out", tmp_path / "out.json", "--show-dir", tmp_path / "shown"]
     python("tools/test.py", CONFIGS / f"{name}.py", tmp_path / "iter_2.pth", *flags, *options)
     metrics = json.loads((tmp_path / "out.json").read_text())
-    assert metrics["people_per_frame"] == 10 and 0 <= metrics["Lower arms"] <= 100
+    assert metrics["people_per_frame"] == 10
+    [log] = tmp_path.glob("*/vis_data/scalars.json")  # its last line is the final validation
+    validated = json.loads(log.read_text().splitlines()[-1])
+    assert {key: validated[key] for key in metrics} == pytest.approx(metrics, nan_ok=True)
     assert [read_image(path).std() > 10 for path in (tmp_path / "shown").iterdir()] == [True] * 2
+
+
+def test_the_metric_scores_each_bone_group_of_the_test_set(layouts, tmp_path, monkeypatch):
+    runner = runner_for(CONFIGS / "panoptic_shelf.py", tmp_path, small(layouts.root))
+
+    def all_but_the_wrists(frames):
+        poses = frames["poses"].clone()
+        poses[:, :, SHELF14.indices(("left_wrist", "right_wrist")), 2] += 600
+        people = [each[each.isfinite().all(dim=(1, 2))] for each in poses]
+        return [InstanceData(keypoints=each, scores=torch.ones(len(each))) for each in people]
+
+    monkeypatch.setattr(runner.model, "layout", SHELF14)
+    monkeypatch.setattr(runner.model, "people", all_but_the_wrists)
+    metrics = runner.test()
+    assert [metrics[key] for key in ("Lower arms", "Upper arms", "PCP3D")] == [0, 100, 80]
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("variants/campus_*.py")), ids=lambda p: p.stem)

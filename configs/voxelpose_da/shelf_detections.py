@@ -3,7 +3,7 @@ _base_ = ["../_base_/recipes/voxelpose_da.py"]
 
 data_root = "data"
 
-model = dict(layout="coco17", proposal_net=dict(threshold=0.1), domain_loss=None)
+model = dict(_delete_=True, type="VoxelPose", layout="coco17", proposal_net=dict(threshold=0.1))
 test_dataloader = dict(
     dataset=dict(
         type="ShelfDataset",

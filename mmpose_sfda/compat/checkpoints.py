@@ -7,18 +7,19 @@ import collections
 import hashlib
 import os
 import re
+import stat
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
 import numpy as np
 import torch
-from mmengine.config import ConfigDict
 from mmengine.dist import barrier, get_local_rank
 from mmengine.logging import HistoryBuffer
 
 from mmpose_sfda.compat import pickles
 from mmpose_sfda.compat.protocols import safely_readable
+from mmpose_sfda.compat.stand_ins import STAND_INS
 from mmpose_sfda.errors import InputError, check_version
 
 FORMAT_VERSION = 1  # of our own, in `meta.mmpose_sfda_format`
@@ -34,9 +35,9 @@ def _history_statistic(owner: Any, name: str) -> Any:
 
 _ALLOWED: dict[str, Any] = {
     **pickles.PLAIN_DATA,
+    **STAND_INS,
     "builtins.getattr": _history_statistic,
     "collections.Counter": collections.Counter,
-    "mmengine.config.config.ConfigDict": ConfigDict,
     "mmengine.logging.history_buffer.HistoryBuffer": HistoryBuffer,
     **{  # how protocol 4 names those methods
         f"mmengine.logging.history_buffer.HistoryBuffer.{name}": getattr(HistoryBuffer, name)
@@ -56,9 +57,11 @@ def _load(path: Path, map_location: Any) -> Any:
     if _is_torchscript(path):
         raise pickles.refusal("TorchScript")
     names = [(value, name) for name, value in _ALLOWED.items()]
-    names.append((np.ndarray, "unnamed"))  # so arrays get their state, but no file can call it
-    dtypes = {type(np.dtype(code)) for code in "?bhilqBHILQefdSU"}
-    with torch.serialization.safe_globals([*names, *dtypes]):
+    # These get their state, but no file can call them: a name in a pickle has a dot.
+    stateful = {np.ndarray, *(type(np.dtype(code)) for code in "?bhilqBHILQefdSU")}
+    names += [(kind, f"unnamed {number}") for number, kind in enumerate(stateful)]
+    others = torch.serialization.get_safe_globals()  # which leaving the block must not remove
+    with torch.serialization.safe_globals([name for name in names if name not in others]):
         return torch.load(safely_readable(path), map_location, weights_only=True)
 
 
@@ -79,12 +82,27 @@ def _download(url: str) -> Path:
     return path
 
 
+def is_readable_file(path: Path) -> bool:
+    """Whether `path` is a file. One that this user may not read, or reach, is an `InputError`."""
+    try:
+        if stat.S_ISREG(path.stat().st_mode):
+            path.open("rb").close()
+            return True
+    except PermissionError as error:
+        raise InputError(
+            f"Cannot read {path}: permission denied. Give yourself the right to read it."
+        ) from error
+    except OSError:
+        pass
+    return False
+
+
 def read_checkpoint(path: Path, map_location: Any = "cpu") -> Any:
     """Whatever a checkpoint file holds, if that is only data."""
     try:
         return _load(path, map_location)
     except Exception as error:  # a damaged file can raise nearly anything
-        if refused := re.search(r"GLOBAL (\S+)", str(error)):
+        if refused := re.search(r"(?:GLOBAL |Can only .* but got <class ')([^\s']+)", str(error)):
             raise InputError(
                 f"The checkpoint {path} asks for {refused[1]}, which could run code. "
                 "If you trust the file, load it yourself and save only its `state_dict`."
@@ -99,12 +117,17 @@ def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> d
     """The contents of a checkpoint file or URL, less the config that a resume would run."""
     name = os.fspath(filename)
     path = _download(name) if re.match("https?://", name) else Path(name).expanduser()
-    if not path.is_file():
+    if not is_readable_file(path):
         raise InputError(f"The checkpoint {path} does not exist. Name a .pth file that does.")
     checkpoint = read_checkpoint(path, map_location)
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} holds a {type(checkpoint).__name__}. Save a state dict instead.")
-    if isinstance(checkpoint.get("meta"), dict):
-        check_version(checkpoint["meta"].get("mmpose_sfda_format", 0), FORMAT_VERSION, path)
-        checkpoint["meta"].pop("config", None)
+    for key in ("meta", "message_hub"):
+        if not isinstance(checkpoint.get(key, {}), dict | torch.Tensor):
+            del checkpoint[key]  # None, or a training script's Namespace
+    if isinstance(meta := checkpoint.get("meta"), dict):
+        check_version(meta.get("mmpose_sfda_format", 0), FORMAT_VERSION, path)
+        meta.pop("config", None)
+        if not isinstance(meta.get("dataset_meta", {}), dict):
+            del meta["dataset_meta"]
     return checkpoint

@@ -1,16 +1,18 @@
 """Patches for mmengine's configs."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import mmengine.config.config
-from mmengine.config import DictAction
+from mmengine.config import ConfigDict, DictAction
+from mmengine.runner import Runner
 
 
 def format_each_config_once() -> None:
-    """mmengine runs yapf on the same config at each start and checkpoint, for up to seconds."""
+    """Keep yapf's last result. mmengine formats the same config at each start and checkpoint."""
     stock = mmengine.config.config.FormatCode
     last: dict[str, Any] = {}
 
@@ -21,6 +23,21 @@ def format_each_config_once() -> None:
         return last[text]
 
     mmengine.config.config.FormatCode = format_code
+
+
+def upgrade_models_in_runners(upgrade: Callable[[Any], Any]) -> None:
+    """Have every Runner pass its model's config through `upgrade`, even in MMPose's own scripts."""
+    stock = Runner.build_model
+
+    @functools.wraps(stock)
+    def build_model(runner: Runner, model: Any) -> Any:
+        if isinstance(model, dict) and (upgraded := upgrade(model)) != model:
+            model = ConfigDict(upgraded)
+            if "model" in runner.cfg:  # which the run stores
+                runner.cfg.model = upgraded
+        return stock(runner, model)
+
+    Runner.build_model = build_model
 
 
 @contextlib.contextmanager

@@ -4,15 +4,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmengine import Config
+from mmpose.datasets import DeepFashionDataset
 from mmpose.registry import DATASETS
 
+from mmpose_sfda.compat.checkpoints import is_readable_file
 from mmpose_sfda.compat.shipped import files_of
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.config_errors import explaining_config_errors, unknown_type
+from mmpose_sfda.io.migrations import upgrade_model
 from mmpose_sfda.skeletons.metainfo import inline_metainfo
 
 
 class SourceConfig(NamedTuple):
-    """The rest is left behind on purpose: `save_best`, other hooks, a high learning rate."""
+    """The parts of an MMPose config that describe its model.
+
+    The rest is left behind on purpose: `save_best`, other hooks, a high learning rate.
+    """
 
     estimator: dict[str, Any]
     metainfo: dict[str, Any]
@@ -22,24 +29,40 @@ class SourceConfig(NamedTuple):
 
 
 def read_config(name: str | Path) -> Config:
-    """A config file, or a stock one by its `mmpose::` or `mmdet::` name. This runs its Python."""
+    """A config file, or a stock one by its `mmpose::` or `mmdet::` name. This runs its Python.
+
+    The model of a config from an earlier release is upgraded.
+
+    Example:
+        >>> read_config("mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py").model.type
+        'RTMDet'
+    """
     package, _, inside = str(name).partition("::")
     if inside and package in ("mmpose", "mmdet"):
         path = files_of(package) / "configs" / inside
     else:
         path = Path(name).expanduser()
-    if not path.is_file() or path.suffix != ".py":
+    if not is_readable_file(path) or path.suffix != ".py":
         raise InputError(
             f"There is no config at {name}. Name a .py file, or one of MMPose's as "
             "mmpose::<its path under configs/>."
         )
-    try:
-        return Config.fromfile(str(path), format_python_code=False)  # yapf takes seconds
-    except (OSError, SyntaxError, ImportError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot read the config {path} ({type(error).__name__}: {error}). It needs its "
-            "`_base_` files and imports; the copy in a training run's folder is whole."
-        ) from error
+    with explaining_config_errors():
+        config = Config.fromfile(str(path), format_python_code=False)  # yapf takes seconds
+    if "model" in config and (model := upgrade_model(config.model)) != config.model:
+        config.model = model
+    return config
+
+
+def plain_values(node: Any) -> Any:
+    """A config as dicts and lists. A class, which a pure-Python config holds, becomes its path."""
+    if isinstance(node, Config):
+        node = node.to_dict()
+    if isinstance(node, dict):
+        return {key: plain_values(value) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return type(node)(map(plain_values, node))
+    return f"{node.__module__}.{node.__name__}" if isinstance(node, type) else node
 
 
 def custom_imports(config: dict[str, Any]) -> list[str]:
@@ -53,9 +76,18 @@ def innermost(dataset: dict[str, Any]) -> dict[str, Any]:
     return innermost(dataset["dataset"]) if "dataset" in dataset else dataset
 
 
+def _class_metainfo(dataset: dict[str, Any]) -> dict[str, Any] | None:
+    kind = DATASETS.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
+    if kind is None:
+        raise unknown_type(dataset["type"], DATASETS, "the config")
+    if issubclass(kind, DeepFashionDataset):  # its class takes the layout of its newest instance
+        return dict(from_file=f"deepfashion_{dataset.get('subset') or 'full'}.py")
+    return getattr(kind, "METAINFO", None)
+
+
 def dataset_metainfo(dataset: dict[str, Any], config_folder: Path = Path()) -> dict[str, Any]:
     """The keypoint layout in a data set's config, or else its class's."""
-    metainfo = dataset.get("metainfo") or getattr(DATASETS.get(dataset["type"]), "METAINFO", None)
+    metainfo = dataset.get("metainfo") or _class_metainfo(dataset)
     if not metainfo:
         raise InputError(f"The config's {dataset['type']} names no keypoints. Add `metainfo`.")
     return inline_metainfo(metainfo, config_folder)
@@ -64,14 +96,14 @@ def dataset_metainfo(dataset: dict[str, Any], config_folder: Path = Path()) -> d
 def read_source_config(name: str | Path) -> SourceConfig:
     """The parts of the config `name` that describe its model."""
     source = read_config(name)
-    config = source.to_dict()
+    config = plain_values(source)
     loader = config.get("test_dataloader") or config.get("val_dataloader")
-    if "model" not in config or not loader:
+    dataset = innermost(loader or {})
+    if not config.get("model") or not {"type", "pipeline"} <= dataset.keys():
         raise InputError(
             f"{name} needs a `model`, and a `test_dataloader` to give its keypoints and pipeline. "
             "Name the whole config that the checkpoint was trained with."
         )
-    dataset = innermost(loader["dataset"])
     return SourceConfig(
         config["model"],
         dataset_metainfo(dataset, Path(source.filename).parent),

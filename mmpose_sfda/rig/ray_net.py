@@ -1,4 +1,4 @@
-"""The fast 3D network: coarse to fine along a body's rays, with a triangulation last.
+"""A learnt triangulation: a network weighs each camera's ray to each joint, in several stages.
 
 It needs no voxels. A heatmap drawn from a detection is a function of the distance from that
 detection's ray, so each stage reads it in closed form, where it believes the joint to be.
@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmpose_sfda.geometry.cameras import Camera, Rig
+from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.multiview.bodies import FEWEST_JOINTS, Bodies, find_bodies
 from mmpose_sfda.multiview.triangulation import nearest_point, rough_centres, sight_lines
 
@@ -25,7 +24,7 @@ _REAL, _INFERRED = 0.02, 0.3  # the score that a body needs, and a joint that no
 
 
 class _Evidence(NamedTuple):
-    """The rays that bear on each joint."""
+    """The M rays that bear on each of the K joints of N bodies."""
 
     feet: Tensor  # (N, K, M, 3) a point on each
     rays: Tensor  # (N, K, M, 3)
@@ -34,18 +33,21 @@ class _Evidence(NamedTuple):
     far: Tensor  # (N, K, M) the logarithm of the camera's distance
 
     def triangulate(self, weights: Tensor, guess: Tensor) -> Tensor:
-        """(N, K, 3) from (N, K, M + 1) weights, the last of which is that of the `guess`."""
+        """The (N, K, 3) points nearest to the rays and to a `guess`, by weighted least squares.
+
+        The (N, K, M + 1) `weights` are the rays', and then the guess's.
+        """
         feet = torch.cat([self.feet, guess[:, :, None]], dim=2)
         return nearest_point(feet, F.pad(self.rays, (0, 0, 0, 1)), weights)
 
 
 def _gain(logits: Tensor) -> Tensor:
-    """Bounded, so that the triangulation stays well conditioned in fp32."""
+    """A factor for a weight, bounded so that the triangulation stays well conditioned in fp32."""
     return (6 * (logits / 3).tanh()).exp()
 
 
 def _shares(weights: Tensor, least_total: float) -> Tensor:
-    """As `F.normalize(weights, p=1)`, which takes nine times as long on a CPU."""
+    """Weights scaled to a sum of 1. `F.normalize` takes nine times as long on a CPU."""
     return weights / weights.sum(dim=-1, keepdim=True).clamp(min=least_total)
 
 
@@ -75,7 +77,12 @@ class _Stage(nn.Module):
     def forward(
         self, seen: _Evidence, joints: Tensor, shares: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Better joints, their weights, the state, and (N, K, 2) logits of `right` and `real`."""
+        """Refine (N, K, 3) `joints`, given the `shares` of the weights that placed them.
+
+        Returns:
+            The new joints, their weights, the body's feature vector for the next stage, and
+            (N, K, 2) logits that each joint is right and that its body is real.
+        """
         found = seen.scores[..., None] > 0
         offsets = seen.feet - joints[:, :, None]
         offsets = (offsets - (offsets * seen.rays).sum(dim=-1, keepdim=True) * seen.rays) * found
@@ -122,7 +129,9 @@ class _Stage(nn.Module):
 
 
 class RayNet(nn.Module):
-    """Refines the bodies that geometry proposes. It is too small to gain from bf16.
+    """Refines triangulated 3D poses from their 2D detections, and scores joints and bodies.
+
+    It runs in fp32, being too small to gain from bf16.
 
     Args:
         mirror: Each joint's twin on the other side.
@@ -132,7 +141,7 @@ class RayNet(nn.Module):
     """
 
     mirror: Tensor
-    taught: Tensor
+    taught: Tensor  # (K,) whether training had a label for each joint; checkpoints hold this name
 
     def __init__(
         self,
@@ -149,7 +158,7 @@ class RayNet(nn.Module):
         self.stages = nn.ModuleList(_Stage(len(mirror), channels, width) for _ in range(stages))
 
     def _evidence(self, origins: Tensor, rays: Tensor, scores: Tensor) -> tuple[_Evidence, Tensor]:
-        """And the bodies' (N, 1, 3) centres, in millimetres."""
+        """The rays of each body's surest views, and the bodies' (N, 1, 3) centres in mm."""
         views = scores.sum(dim=-1).topk(min(_VIEWS, origins.shape[1])).indices
         origins, rays, scores = (
             each[torch.arange(len(views), device=views.device)[:, None], views]
@@ -167,11 +176,16 @@ class RayNet(nn.Module):
         return _Evidence(feet, rays, scores, twin, far), centres
 
     def forward(self, origins: Tensor, rays: Tensor, scores: Tensor) -> tuple[Tensor, ...]:
-        """From the (N, V) `sight_lines` of N bodies by cameras at (N, V, 3) `origins`.
+        """Place the K joints of N bodies, each seen by V cameras.
+
+        Args:
+            origins: (N, V, 3) the cameras' positions, in millimetres.
+            rays: (N, V, K, 3) unit vectors from each camera through each detected keypoint.
+            scores: (N, V, K) the keypoints' confidences, and 0 where one was not detected.
 
         Returns:
-            Each stage's (S, N, K, 3) joints, and the logits that (N, K) each of the last is right
-            and that (N,) each body is real.
+            The (S, N, K, 3) joints after each stage, in millimetres; (N, K) logits that each final
+            joint lies within 5% of a body's size of the truth; (N,) logits that each body is real.
         """
         evidence, centres = self._evidence(origins, rays, scores)
         weights = F.pad(evidence.scores**2 * (1 - evidence.twin), (0, 1), value=0.01)
@@ -184,7 +198,13 @@ class RayNet(nn.Module):
         return torch.stack(found) * self.size + centres, logits[..., 0], logits[..., 1].mean(dim=1)
 
     def loss(self, cameras: Camera, detections: Tensor, poses: Tensor) -> dict[str, Tensor]:
-        """For (B, V, P, K, 3) detections, each in the slot of its one of (B, P, K, 3) `poses`."""
+        """The training losses, and the mean `error` in millimetres.
+
+        Args:
+            cameras: (B, V).
+            detections: (B, V, P, K, 3) x, y and score. Slot p of every view belongs to pose p.
+            poses: (B, P, K, 3) the truth, which is NaN for a false body.
+        """
         rays, seen = (f.transpose(1, 2).flatten(0, 1) for f in sight_lines(cameras, detections))
         truth = poses.flatten(0, 1)
         known = truth.isfinite().all(dim=-1)
@@ -208,7 +228,10 @@ class RayNet(nn.Module):
 
     @torch.no_grad()
     def find(self, cameras: Camera, poses: Tensor) -> Bodies:
-        """As `find_bodies`. A joint that training never saw is left as geometry has it."""
+        """The 3D bodies in (F, V, P, K, 3) 2D poses: those of `find_bodies`, refined.
+
+        A joint that had no label in training keeps its plain triangulation.
+        """
         bodies, device = find_bodies(cameras.to("cpu"), poses.cpu()), self.mirror.device
         if not len(bodies.frames):
             return bodies
@@ -220,9 +243,3 @@ class RayNet(nn.Module):
         joints = joints.where(given[..., None], torch.nan).where(taught[:, None], bodies.joints)
         scores = (scores.clamp(min=1e-3) * given).where(taught, bodies.scores)
         return Bodies(*(f[real > _REAL] for f in bodies._replace(joints=joints, scores=scores)))
-
-    def people(self, rig: Rig, poses: Tensor) -> InstanceData:
-        """One frame's, for the metrics. They need every joint, so an unseen one is the centre."""
-        joints, scores = self.find(rig.cameras, poses[None])[1:3]
-        joints = joints.where(joints.isfinite(), joints.nanmean(dim=1, keepdim=True))
-        return InstanceData(keypoints=joints, scores=scores.mean(dim=1))

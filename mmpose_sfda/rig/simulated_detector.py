@@ -21,9 +21,17 @@ def _part(points: Tensor, chance: float, reach: tuple[float, float]) -> Tensor:
     return (distance < _uniform(one, *reach)) & (torch.rand_like(one) < chance)
 
 
+def perfect_detections(cameras: Camera, poses: Tensor) -> Tensor:
+    """(B, V, P, K, 3) x, y and a score of 1 or 0, of (B, P, K, 3) poses in (B, V) cameras."""
+    pixels, shown = cameras.project(poses.flatten(1, 2)[:, None])
+    return torch.cat([pixels, shown[..., None]], dim=-1).unflatten(2, poses.shape[1:3])
+
+
 @dataclass(frozen=True)
 class Detector:
-    """Each chance is per view of a body. Lengths are shares of the body's size.
+    """A simulated 2D pose detector: it projects 3D poses, and spoils them as real ones do.
+
+    Each chance is per view of a body. Lengths are shares of the body's size.
 
     Args:
         error: The range of a keypoint's median error at a score of 0. Each body draws its own. It
@@ -106,7 +114,10 @@ class Detector:
 
     @staticmethod
     def _scores(behind: Tensor, hidden: Tensor, wrong: Tensor) -> Tensor:
-        """Lower on the body's far side, and where a keypoint is hard for all views. 0 is a miss."""
+        """The keypoints' scores, with 0 for a miss.
+
+        They are lower on the body's far side, and where a keypoint is hard for all views.
+        """
         view, body = behind[..., :1], behind[:, :1]
         hard = torch.rand_like(body) ** 6 + 4 * behind.clamp(0, 0.1)
         score = 0.92 - 0.3 * torch.rand_like(view) ** 3 - 0.12 * torch.rand_like(behind)

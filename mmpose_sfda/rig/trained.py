@@ -1,4 +1,4 @@
-"""A finished run of `rig train`, or of a config like it, put to work on a take."""
+"""Loads the 3D model of a finished `rig train`, or of a config like it, for prediction."""
 
 from pathlib import Path
 
@@ -15,9 +15,11 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.geometry.voxels import Grid
+from mmpose_sfda.io.config_errors import explaining_config_errors
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.io.weights import is_final, last_checkpoint
 from mmpose_sfda.multiview.bodies import Bodies
+from mmpose_sfda.rig.ray_pose import RayPose
 from mmpose_sfda.skeletons.names import match_names
 
 _MOVED = 100.0  # millimetres
@@ -25,7 +27,11 @@ _RESIZED = 2.0
 
 
 class RigModel:
-    """The model in a run's `folder`. This runs the Python of its `run_config.py`."""
+    """The trained 3D model in a run's `folder`. This runs the Python of its `run_config.py`.
+
+    Example:
+        >>> frames, joints, scores = RigModel("rig_model").find(rig, poses, keypoint_names)
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
@@ -37,9 +43,12 @@ class RigModel:
         if not is_final(checkpoint):
             raise InputError(f"The run in {folder} has not finished. Continue it with --resume.")
         init_default_scope("mmpose")
-        self.model = MODELS.build(read_config(self.folder / "run_config.py").model)
+        config = self.folder / "run_config.py"
+        with explaining_config_errors(config):
+            self.model = MODELS.build(read_config(config).model)
         self.model.load_state_dict(checkpoint["state_dict"])
         self.model.to(torch.empty(0, device=get_device()).device).eval()  # with its number
+        self.ray_net = self.model.ray_net if isinstance(self.model, RayPose) else None
 
     def order(self, names: tuple[str, ...]) -> list[int]:
         """Where the model's keypoints stand among `names`, which must be the same skeleton."""
@@ -56,9 +65,12 @@ class RigModel:
         return [place for place in places if place is not None]
 
     def check(self, rig: Rig, names: tuple[str, ...], bodies: Bodies | None) -> None:
-        """Stop unless it fits a take. Rays are bound to a size of body, and voxels to cameras."""
+        """Stop unless the model fits a recording's skeleton and cameras.
+
+        `RayPose` is bound to a size of body, and `VoxelPose` to the cameras' positions.
+        """
         self.order(names)
-        net = self.model.ray_net
+        net = self.ray_net
         if net and bodies and len(bodies.joints):
             size = float(np.median(body_sizes(bodies.joints.numpy())))
             if not 1 / _RESIZED < size / net.size < _RESIZED:
@@ -77,7 +89,7 @@ class RigModel:
         """The `frames`, `joints` and `scores` of the `Bodies` in (F, V, P, K, 3) poses."""
         order = torch.tensor(self.order(names))
         poses = poses[..., order, :]
-        net = self.model.ray_net
+        net = self.ray_net
         frames, joints, scores = (
             net.find(rig.cameras, poses)[:3] if net else self._voxels(rig, poses)
         )

@@ -1,9 +1,15 @@
+import argparse
+import datetime
 import os
 import zipfile
+from collections import OrderedDict, defaultdict, deque
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
 import torch
+from addict import Dict
+from mmengine import Config, ConfigDict
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 
@@ -40,6 +46,41 @@ def test_an_mmengine_checkpoint_loads(tmp_path, protocol, zipped):
     assert [each.tolist() for each in loaded["others"]] == [["né"], [0, 1, 2], []]
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_what_training_scripts_leave_in_a_meta_loads(tmp_path, protocol, zipped):
+    kept = dict(
+        counts=[defaultdict(kind, a=1, b=2) for kind in (None, int, float, list, OrderedDict)],
+        args=argparse.Namespace(lr=0.1, out=Path("runs/é"), empty=argparse.Namespace()),
+        folder=PureWindowsPath("C:/runs"),
+        torch=torch.__version__,
+        cfg=ConfigDict(a=dict(b=[1, dict(c=2)]), keys=3),
+        older=Dict(a=dict(b=1), c=2),
+        time=datetime.datetime(2024, 5, 6, 7, 8, tzinfo=datetime.UTC),
+        nothing=None,
+    )
+    meta = dict(kept, whole=Config(dict(a=1)), last=deque([1, 2], 5))
+    how = dict(pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    torch.save(dict(meta=meta, state_dict=dict(w=torch.ones(2))), tmp_path / "a.pth", **how)
+    loaded = load_checkpoint(tmp_path / "a.pth")
+    assert {key: loaded["meta"][key] for key in kept} == kept
+    assert loaded["meta"]["last"] == [1, 2] and loaded["state_dict"]["w"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("meta", [None, argparse.Namespace(a=1), dict(dataset_meta=None)])
+def test_a_meta_that_says_nothing_is_left_out(tmp_path, meta):
+    torch.save(dict(meta=meta, state_dict={}), tmp_path / "a.pth")
+    assert load_checkpoint(tmp_path / "a.pth").get("meta", {}) == {}
+
+
+def test_loading_leaves_torchs_own_list_of_safe_names_alone(tmp_path):
+    torch.save(dict(a=np.ones(2)), tmp_path / "a.pth")
+    with torch.serialization.safe_globals([np.dtypes.Float64DType]):
+        before = set(torch.serialization.get_safe_globals())
+        load_checkpoint(tmp_path / "a.pth")
+        assert set(torch.serialization.get_safe_globals()) == before
+
+
 @pytest.mark.usefixtures("_torch_told_to_trust")
 @pytest.mark.parametrize("protocol", [2, 5])
 @pytest.mark.parametrize(
@@ -50,6 +91,8 @@ def test_code_in_a_checkpoint_is_refused(tmp_path, load, protocol):
         Call(os.mkdir, str(tmp_path / "ran")),
         Call(getattr, HistoryBuffer, "__init__"),
         np.array([None]),
+        defaultdict(os.getcwd),
+        argparse.Namespace(hook=Call(Path.mkdir, tmp_path / "ran")),
     ):
         torch.save(dict(state_dict=payload), tmp_path / "a.pth", pickle_protocol=protocol)
         with pytest.raises(InputError, match=r"a\.pth .* could run code"):

@@ -15,8 +15,8 @@ from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.papers.voxelpose_da.datasets.rendered import RenderedScenesDataset
-from mmpose_sfda.papers.voxelpose_da.model import VoxelPoseDA
 from mmpose_sfda.papers.voxelpose_da.scene import Scene, room_grid
+from mmpose_sfda.papers.voxelpose_da.voxelpose import VoxelPose
 from mmpose_sfda.skeletons.humans import COCO17
 from mmpose_sfda.synthetic.scenes import ring_rig
 from tests.tiny import ROOT, same_weights
@@ -54,7 +54,7 @@ def test_lifted_heatmaps_peak_at_the_joints_under_mixed_image_sizes():
     pose = batch["poses"][:, :1]
     scene = Scene(batch["data_samples"], batch["present"], (128, 96))
     heatmaps = scene.draw(scene.observe(pose), 3)
-    cube = VoxelPoseDA(pose_net=dict(channels=2)).pose_net.cube
+    cube = VoxelPose(pose_net=dict(channels=2)).pose_net.cube
     centre = pose[0, :, 2]
     volume = scene.lift_cubes(heatmaps, cube, torch.tensor([0]), centre)
     found = cube.soft_argmax(200 * volume) + centre
@@ -128,7 +128,7 @@ def test_bf16_gradients_follow_fp32_at_any_size(bins):
     volume, gradients = torch.rand(2, 15, bins, 8, 8), []
     for precision in ("fp32", "bf16"):
         torch.manual_seed(1)
-        net = VoxelPoseDA(pose_net=dict(channels=16), precision=precision).pose_net
+        net = VoxelPose(pose_net=dict(channels=16), precision=precision).pose_net
         net.run(volume).square().mean().backward()
         gradients.append(torch.cat([p.grad.flatten() for p in net.parameters() if p.dim() > 1]))
     assert torch.cosine_similarity(*gradients, dim=0) > 0.9

@@ -2,7 +2,7 @@
 # It fills in the layout, the body's size, the calibration and the rig's own poses.
 _base_ = ["../runtime.py"]
 
-model = dict(type="VoxelPoseDA", ray_net=dict(size=1800), detector=dict())
+model = dict(type="RayPose", ray_net=dict(size=1800), detector=dict())
 optim_wrapper = dict(
     constructor="FusedOptimWrapperConstructor",
     optimizer=dict(type="AdamW", lr=3e-3, betas=(0.9, 0.98), weight_decay=0.02),

@@ -16,11 +16,14 @@ from mmpose_sfda.rig.frames import MultiViewDataset
 
 @DATASETS.register_module()
 class DomainPairDataset(Dataset):
-    """`dict(source=..., target=...)` under any sampler. The target's labels never get out.
+    """Pairs each labelled source sample with a target sample, whose labels never get out.
 
+    Items are `dict(source=..., target=...)`, under any sampler.
     A pass holds every sample of both: it repeats the source as often as a larger target needs.
     Multi-view frames take `default_collate`; top-down samples take `collate_domains`.
     """
+
+    has_target = True  # so the loop refuses `save_best`, which would choose by the target's labels
 
     def __init__(self, source: dict[str, Any], target: dict[str, Any] | None) -> None:
         self.source = build_dataset(source)

@@ -11,6 +11,7 @@ from torch import Tensor
 from mmpose_sfda.geometry import gaussians, voxels
 from mmpose_sfda.geometry.cameras import Camera, Rig, letterbox
 from mmpose_sfda.geometry.voxels import Grid
+from mmpose_sfda.rig.simulated_detector import perfect_detections
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,7 @@ class Scene:
 
     def observe(self, poses: Tensor) -> Tensor:
         """(B, P, J, 3) poses as perfect (B, V, P, J, 3) detections."""
-        pixels, shown = self.cameras.project(poses.flatten(1, 2)[:, None])
-        return torch.cat([pixels, shown[..., None]], dim=-1).unflatten(2, poses.shape[1:3])
+        return perfect_detections(self.cameras, poses)
 
     def draw(self, detections: Tensor, sigma: float) -> Tensor:
         """(B, V, P, J, 3) x, y and score as (B, V, J, H, W) heatmaps. Larger people blur more."""
