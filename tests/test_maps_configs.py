@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from mmengine import Config
@@ -14,11 +15,17 @@ from mmpose_sfda.io.images import read_image
 from tests.tiny import ROOT, cfg_options, python, runner_for, same_weights
 
 MAPS = ROOT / "configs/maps"
-TASKS = dict(
-    synanimal_animalpose=("dog/Hoof", (0.3, 0.4, 0.5)),
-    synanimal_tigdog=("tiger/Chin", (0.1, 0.15, 0.2)),
-    surreal_lsp=("Wrist", (0.1, 0.2, 0.3)),
-    rhd_h3d=("PIP", (0.25, 0.35, 0.45)),
+TASKS = dict(  # the shares of easy samples
+    synanimal_animalpose=(0.3, 0.4, 0.5),
+    synanimal_tigdog=(0.1, 0.15, 0.2),
+    surreal_lsp=(0.1, 0.2, 0.3),
+    rhd_h3d=(0.25, 0.35, 0.45),
+)
+COLUMNS = dict(  # one of each task's table, and how its keypoints' names end
+    synanimal_animalpose=("dog/Hoof", "hoof"),
+    synanimal_tigdog=("tiger/Chin", "chin"),
+    surreal_lsp=("Wrist", "wrist"),
+    rhd_h3d=("PIP", "2"),
 )
 SHORT = {
     "train_cfg.max_iters": 3,
@@ -48,8 +55,23 @@ def test_source_stage_adaptation_test_and_export(task, layouts, tmp_path, monkey
     run(f"{task}_source", options).train()
     teacher = run(task, options).train().teacher
     checkpoint = f"work_dirs/{task}/iter_3.pth"
-    metrics = run(task, {**options, "load_from": checkpoint}).test()
-    assert 0 <= metrics[f"cells/{TASKS[task][0]}"] <= 100
+    tester, (column, ending) = run(task, {**options, "load_from": checkpoint}), COLUMNS[task]
+    names, predict = tester.test_evaluator.dataset_meta["keypoint_id2name"], tester.model.test_step
+
+    def right_in_one_group(batch):
+        samples = predict(batch)
+        error = np.array([[0 if name.endswith(ending) else 1e4] for name in names.values()])
+        for sample in samples:
+            sample.pred_instances.keypoints = sample.gt_instances.keypoints + error
+        return samples
+
+    monkeypatch.setattr(tester.model, "test_step", right_in_one_group)
+    metrics = tester.test()
+    groups = {key: value for key, value in metrics.items() if not key.endswith(("Avg", "PCK"))}
+    assert groups[column] == groups[f"cells/{column}"] == 100
+    right = {key.rpartition("/")[2] for key, value in groups.items() if value > 0}
+    assert right == {column.rpartition("/")[2]}
+    assert same_weights(tester.model.teacher, teacher)
     files = export(f"work_dirs/{task}/run_config.py", checkpoint, "out")
     assert same_weights(init_model(*map(str, files), device="cpu"), teacher.cpu())
 
@@ -75,7 +97,7 @@ def test_the_papers_settings(task):
     source, maps = (Config.fromfile(MAPS / f"{task}{end}.py") for end in ("_source", ""))
     assert (source.train_cfg.max_iters, maps.train_cfg.max_iters) == (25000, 7500)
     assert [round(25000 * share) for share in source.param_scheduler.shares] == [15000, 20000]
-    assert maps.train_dataloader.sampler.shares == TASKS[task][1]
+    assert maps.train_dataloader.sampler.shares == TASKS[task]
     assert maps.model.losses.consistency.quantile == (0.01 if task == "rhd_h3d" else 0.5)
 
 

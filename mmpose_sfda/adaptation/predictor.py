@@ -1,4 +1,4 @@
-"""A plain MMPose model on the tuned path, for prediction alone."""
+"""Fast prediction with a plain MMPose model: batched, and with BatchNorm folded away."""
 
 from pathlib import Path
 
@@ -16,17 +16,24 @@ from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.geometry.views import Keypoints, View
+from mmpose_sfda.io.config_errors import explaining_config_errors
 from mmpose_sfda.io.source_config import read_source_config
 from mmpose_sfda.io.weights import check_sides, estimator_weights, load_strictly
 
 
 class Predictor(EstimatorWrapper):
-    """The model of a config (a file or an `mmpose::` name) and a checkpoint."""
+    """The model of a config (a file or an `mmpose::` name) and a checkpoint.
+
+    Example:
+        >>> model = Predictor("my_config.py", "my_model.pth")
+        >>> crop = model.cropper()(dict(img=image, bbox=np.array([[10.0, 20, 90, 140]])))
+        >>> model.predict(default_collate([crop])).xy
+    """
 
     def __init__(self, config: str | Path, checkpoint: str | Path, precision: str = "auto") -> None:
         init_default_scope("mmpose")
         source = read_source_config(config)
-        network = revert_sync_batchnorm(build_estimator(source.estimator))
+        network = revert_sync_batchnorm(build_estimator(source.estimator, config))
         super().__init__(network, precision, None, 1.0)
         self.source, self.origin = source, config
         self.metainfo = parse_pose_metainfo(source.metainfo)
@@ -51,7 +58,8 @@ class Predictor(EstimatorWrapper):
 
     def cropper(self, context: float = 1.0) -> Cropper:
         """What cuts this model's crops."""
-        steps = Compose(self.source.pipeline).transforms
+        with explaining_config_errors(self.origin):
+            steps = Compose(self.source.pipeline).transforms
         return Cropper(steps, self.metainfo["flip_indices"], context, self.origin)
 
     @torch.inference_mode()
@@ -65,7 +73,8 @@ class Predictor(EstimatorWrapper):
         output = self.run(self.reported, images)
         if settings.get("flip_test"):
             mirrored = self.run(self.reported, images.flip(-1))
-            output = (
-                output + self.adapter.unflip(mirrored, self.metainfo["flip_indices"], settings)
-            ) / 2
-        return Keypoints(*(part.cpu() for part in crops.to_image(self.adapter.decode(output))))
+            mirrored = self.adapter.unflip(mirrored, self.metainfo["flip_indices"], settings)
+            output = self.adapter.average(output, mirrored)
+        found = crops.to_image(self.adapter.decode(output))
+        found = found._replace(score=found.score + self.adapter.score_offset)
+        return Keypoints(*(part.cpu() for part in found))

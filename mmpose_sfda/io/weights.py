@@ -10,6 +10,10 @@ from torch import Tensor, nn
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import atomic
 
+# Released files hold these, and OpenMMLab's own loaders pass over them: constants that the config
+# sets, and the second copy of each weight that the older EMA hook kept.
+_LEFTOVERS = ("data_preprocessor.", "ema_")
+
 
 def estimator_weights(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
     """The weights of one plain estimator: the teacher's, if the checkpoint has a teacher."""
@@ -32,6 +36,7 @@ def load_strictly(network: nn.Module, weights: dict[str, Tensor], origin: str | 
     try:
         missing, unexpected = network.load_state_dict(weights, strict=False)
         faults = [f"{key} is missing" for key in missing if "num_batches_tracked" not in key]
+        unexpected = [key for key in unexpected if not key.startswith(_LEFTOVERS)]
         faults += [f"{key} is not in the model" for key in unexpected]
     except RuntimeError as error:
         faults = [line.strip().rstrip(".") for line in str(error).splitlines()[1:]]
@@ -44,11 +49,23 @@ def load_strictly(network: nn.Module, weights: dict[str, Tensor], origin: str | 
         raise InputError(f"{origin} holds weights that are not finite. Use an earlier checkpoint.")
 
 
+def _twins_by_name(metainfo: dict[str, Any]) -> dict[str, str]:
+    names = list((metainfo.get("keypoint_id2name") or {}).values())
+    return {name: names[twin] for name, twin in zip(names, metainfo["flip_indices"])}
+
+
 def check_sides(checkpoint: dict[str, Any], metainfo: dict[str, Any], origin: str | Path) -> None:
     """Stop if the checkpoint was trained on other flip pairs than `metainfo` has."""
     trained_on = checkpoint.get("meta", {}).get("dataset_meta") or {}
-    flips = list(metainfo["flip_indices"])
-    if list(trained_on.get("flip_indices", flips)) != flips:
+    ours, theirs = metainfo["flip_indices"], trained_on.get("flip_indices")
+    if theirs is None:
+        return
+    if len(ours) == len(theirs):
+        differs = list(ours) != list(theirs)
+    else:  # the model reports some of the keypoints that it was trained on
+        twins = _twins_by_name(trained_on)
+        differs = any(twins.get(a, b) != b for a, b in _twins_by_name(metainfo).items())
+    if differs:
         raise InputError(
             f"{origin} was trained on keypoints ({trained_on.get('dataset_name')}) whose left "
             f"and right pair up differently from {metainfo['dataset_name']}'s. "

@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
-from mmpose.codecs import SPR, MSRAHeatmap, UDPHeatmap
+from mmpose.codecs import SPR, MegviiHeatmap, MSRAHeatmap, UDPHeatmap
 from torch import nn
 
-from mmpose_sfda.adaptation.adapters import HeatmapAdapter, adapter_for
+from mmpose_sfda.adaptation.adapters import HeatmapAdapter, MegviiAdapter, adapter_for
 from mmpose_sfda.errors import InputError
 
 SIZES = dict(input_size=(96, 128), heatmap_size=(24, 32))
@@ -51,6 +53,22 @@ def test_decode_agrees_with_the_codec(codec):
     np.testing.assert_allclose(ours.xy.numpy()[near], xy[near], atol=0.01)
 
 
+@pytest.mark.parametrize("kernel", [5, 7, 11])
+def test_megvii_encodes_and_decodes_as_the_codec(kernel):
+    codec = MegviiHeatmap(kernel_size=kernel, **SIZES)
+    adapter, rng = MegviiAdapter(codec), np.random.default_rng(kernel)
+    xy = rng.uniform(24, 70, (6, 20, 2)).astype(np.float32)  # the codec reflects at the edges
+    stock = np.stack([codec.encode(each[None], np.ones((1, 20)))["heatmaps"] for each in xy])
+    np.testing.assert_allclose(255 * adapter.encode(torch.tensor(xy)), stock, atol=1e-3)
+
+    anywhere = 200 * stock_heatmaps(CODECS["udp"], keypoints())
+    heatmaps = (anywhere + rng.uniform(0, 20, stock.shape)).astype(np.float32)
+    xy, score = map(np.concatenate, zip(*map(codec.decode, heatmaps)))
+    ours = adapter.decode(adapter.gather([None, torch.tensor(heatmaps)]))
+    np.testing.assert_allclose(ours.xy, xy, atol=1e-4)
+    np.testing.assert_allclose(ours.score + adapter.score_offset, score, atol=1e-5)
+
+
 @each_codec
 def test_an_empty_heatmap_gives_no_keypoint(codec):
     found = HeatmapAdapter(codec).decode(torch.zeros(1, 2, 32, 24))
@@ -68,4 +86,4 @@ def test_other_codecs_are_refused_by_name(codec, name):
     head = nn.Identity()
     head.decoder = codec
     with pytest.raises(InputError, match=name):
-        adapter_for(head)
+        adapter_for(SimpleNamespace(head=head, test_cfg={}))

@@ -1,6 +1,7 @@
 """MMPose's and MMDetection's own configs, with random weights."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from mmdet.apis import inference_detector, init_detector
 from mmengine.registry import DefaultScope, init_default_scope
 from mmpose.apis import inference_topdown, init_model
 from mmpose.registry import MODELS
+from scipy.special import softmax
 
 from mmpose_sfda.adaptation.detector import Detector
 from mmpose_sfda.adaptation.predictor import Predictor
@@ -17,7 +19,9 @@ from mmpose_sfda.apis import adapt
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.images import write_image
-from mmpose_sfda.io.source_config import read_config
+from mmpose_sfda.io.source_config import read_config, read_source_config
+from mmpose_sfda.io.weights import check_sides
+from tools.benchmarks import census
 
 BODY = "mmpose::body_2d_keypoint/"
 HEATMAP = f"{BODY}topdown_heatmap/coco/td-hm_"
@@ -48,12 +52,23 @@ def random_checkpoint(config, path, size=(128, 128)):
     return path
 
 
+def simcc_probabilities(axes, head):
+    """From MMPose's logits, the geometric mean of each axis's mass within a sigma of its peak."""
+    masses = []
+    for [logits], sigma in zip(axes, head.decoder.sigma):
+        near = np.abs(np.arange(logits.shape[-1]) - logits.argmax(-1)[:, None]) <= sigma
+        masses.append((softmax(head.loss.beta * logits, axis=-1) * near).sum(-1))
+    return np.sqrt(masses[0] * masses[1])
+
+
 @pytest.mark.parametrize("name", STOCK)
 def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path, monkeypatch):
     config = read_config(STOCK[name])
     checkpoint = random_checkpoint(config, tmp_path / "source.pth")
     box = np.array([[10.0, 20, 90, 140]], np.float32)
-    [stock] = inference_topdown(init_model(config, str(checkpoint), "cpu"), picture(), box)
+    theirs = init_model(config, str(checkpoint), "cpu")
+    decode = theirs.head.decoder.decode = Mock(wraps=theirs.head.decoder.decode)
+    [stock] = inference_topdown(theirs, picture(), box)
     model = Predictor(STOCK[name], checkpoint, "fp32")
     crop = model.cropper()(dict(img=picture(), bbox=box))
     ours = model.predict(type(crop)(*(part[None] for part in crop)))
@@ -61,9 +76,9 @@ def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path
     xy, scores = stock.pred_instances.keypoints[0], stock.pred_instances.keypoint_scores[0]
     # MMPose places no keypoint where a heatmap has no positive peak.
     assert np.median(np.abs(ours.xy[0].numpy() - xy)[scores > 0]) < 0.3
-    # RLE's flip test averages sigmas, and ours their logits.
-    tolerance = 0.05 if name == "rle" else 1e-3
-    assert name == "rtmpose" or np.allclose(ours.score[0], scores, atol=tolerance)
+    if name == "rtmpose":
+        scores = simcc_probabilities(decode.call_args.args, config.model.head)
+    np.testing.assert_allclose(ours.score[0], scores, atol=1e-3, rtol=1e-3)
 
     monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     monkeypatch.setattr("mmpose_sfda.adaptation.guard.objection", lambda *_: None)
@@ -77,6 +92,62 @@ def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path
     moved = {key.partition(".")[0] for key in before if not torch.equal(before[key], after[key])}
     assert moved == {"backbone", "head"}
     assert len(json.loads((tmp_path / "out/predictions.json").read_text())[0]["keypoints"]) == 51
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        f"{HEATMAP}rsn18_8xb32-210e_coco-256x192.py",
+        f"{BODY}topdown_heatmap/coco/cspnext-tiny_udp_8xb256-210e_aic-coco-256x192.py",
+        f"{BODY}topdown_heatmap/coco/td-hm-vis_res50_8xb64-210e_coco-aic-256x192-merge.py",
+    ],
+    ids=["megvii", "some of its keypoints", "visibility"],
+)
+def test_rarer_heads_pass_the_census(config):
+    assert census.check(config).get("fault") is None
+
+
+def test_the_census_notices_a_prediction_that_is_off(monkeypatch):
+    monkeypatch.setattr("mmpose_sfda.adaptation.adapters.SimCCAdapter.unflip", lambda _, x, *__: x)
+    assert "otherwise than MMPose" in census.check(STOCK["rtmpose"])["fault"]
+
+
+@pytest.mark.parametrize(("subset", "count"), [("upper", 6), ("full", 8), ("lower", 4)])
+def test_deepfashions_subset_gives_the_keypoints(subset, count):
+    name = f"topdown_heatmap/deepfashion/td-hm_res50_8xb64-210e_deepfashion_{subset}-256x192.py"
+    metainfo = read_source_config(f"mmpose::fashion_2d_keypoint/{name}").metainfo
+    assert len(metainfo["keypoint_info"]) == count
+
+
+def test_sides_are_compared_by_name_where_a_model_reports_some_of_its_keypoints():
+    def layout(names, flips):
+        return dict(dataset_name="a", keypoint_id2name=dict(enumerate(names)), flip_indices=flips)
+
+    checkpoint = dict(meta=dict(dataset_meta=layout(["top", "left", "right"], [0, 2, 1])))
+    check_sides(checkpoint, layout(["left", "right"], [1, 0]), "a.pth")
+    with pytest.raises(InputError, match="pair up"):
+        check_sides(checkpoint, layout(["left", "right"], [0, 1]), "a.pth")
+
+
+@pytest.mark.parametrize(
+    ("meta", "first"),
+    [
+        (dict(CLASSES=("cat", "person")), "cat"),
+        (dict(dataset_meta=dict(CLASSES="horse")), "horse"),
+        (dict(dataset_meta=dict(classes=["dog"]), CLASSES=["cat"]), "dog"),
+        (None, "person"),
+    ],
+)
+def test_a_released_detector_loads_with_its_classes(meta, first, tmp_path):
+    name = "mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py"
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        own = MODELS.build(read_config(name).model).state_dict()
+    key = "bbox_head.rtm_cls.0.bias"
+    copies = {f"ema_{key.replace('.', '_')}": own[key] + 1, "data_preprocessor.mean": own[key]}
+    torch.save(dict(state_dict=own | copies, meta=meta), tmp_path / "a.pth")
+    detector = Detector(name, tmp_path / "a.pth")
+    assert detector.classes[0] == first
+    assert torch.equal(detector.network.state_dict()[key], own[key])
 
 
 @pytest.mark.parametrize(

@@ -2,39 +2,64 @@
 
 from mmpose.codecs import (
     IntegralRegressionLabel,
+    MegviiHeatmap,
     MSRAHeatmap,
     RegressionLabel,
     SimCCLabel,
     UDPHeatmap,
 )
 from mmpose.models import TopdownPoseEstimator
+from torch import nn
 
 from mmpose_sfda.adaptation.adapters.base import Adapter
 from mmpose_sfda.adaptation.adapters.heatmap import HeatmapAdapter
+from mmpose_sfda.adaptation.adapters.megvii import MegviiAdapter
 from mmpose_sfda.adaptation.adapters.regression import RegressionAdapter
 from mmpose_sfda.adaptation.adapters.simcc import SimCCAdapter
+from mmpose_sfda.adaptation.estimators import keypoint_head, output_indices
 from mmpose_sfda.errors import InputError
 
-__all__ = ["Adapter", "HeatmapAdapter", "RegressionAdapter", "SimCCAdapter", "adapter_for"]
+__all__ = [
+    "Adapter",
+    "HeatmapAdapter",
+    "MegviiAdapter",
+    "RegressionAdapter",
+    "SimCCAdapter",
+    "adapter_for",
+]
 
 
 def adapter_for(estimator: TopdownPoseEstimator) -> Adapter:
-    """The adapter for an estimator's head."""
-    head = estimator.head
+    """The adapter that turns an estimator's raw output into keypoints, and back.
+
+    Example:
+        >>> adapter = adapter_for(estimator)
+        >>> keypoints = adapter.decode(adapter.gather(estimator(images, None, mode="tensor")))
+    """
+    head = keypoint_head(estimator)
+    adapter = _for_head(head)
+    adapter.has_visibility = head is not estimator.head
+    adapter.channels = output_indices(estimator)
+    return adapter
+
+
+def _for_head(head: nn.Module) -> Adapter:
     codec = getattr(head, "decoder", None)
     kind = getattr(codec, "heatmap_type", "gaussian")
-    if hasattr(head, "pose_head"):
-        codec = None  # VisPredictHead wraps another head, and adds an output that nothing labels
     if isinstance(codec, MSRAHeatmap | UDPHeatmap) and kind == "gaussian":
         return HeatmapAdapter(codec)
+    if isinstance(codec, MegviiHeatmap):
+        return MegviiAdapter(codec)
     if isinstance(codec, SimCCLabel):
         return SimCCAdapter(codec, head.get_submodule("loss_module"))
     if isinstance(codec, IntegralRegressionLabel):
         codec = codec.keypoint_codec
     if isinstance(codec, RegressionLabel):
         return RegressionAdapter(tuple(codec.input_size))
-    named = f" with the codec {type(codec).__name__}" if codec else ""
+    if codec is None:
+        raise InputError(f"The {type(head).__name__} has no codec. Give the head its `decoder`.")
     raise InputError(
-        f"{type(head).__name__}{named}{'' if kind == 'gaussian' else f' ({kind})'} is not "
-        "supported. Use a 2D model with Gaussian heatmaps, SimCC or regression."
+        f"{type(head).__name__} with the codec {type(codec).__name__}"
+        f"{'' if kind == 'gaussian' else f' ({kind})'} is not supported. "
+        "Use a 2D model with Gaussian heatmaps, SimCC or regression."
     )

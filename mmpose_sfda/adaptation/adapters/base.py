@@ -13,10 +13,18 @@ class Adapter(ABC):
 
     input_size: tuple[int, int]
     has_confidence = True  # if not, the scores of `decode` rank nothing
+    score_offset = 0.0  # what MMPose adds to the confidence in its results
+    has_visibility = False  # the head adds a second output, which nothing labels
+    channels: list[int] | None = None  # those that the model reports, if not all
+
+    def gather(self, raw: Any) -> Tensor:
+        """What the estimator's head returned, as one tensor of the keypoints that it reports."""
+        output = self.as_tensor(raw[0] if self.has_visibility else raw)
+        return output if self.channels is None else output[:, self.channels]
 
     @abstractmethod
-    def gather(self, raw: Any) -> Tensor:
-        """What the head's `forward` returned, as one tensor."""
+    def as_tensor(self, raw: Any) -> Tensor:
+        """What the keypoint head's `forward` returned, as one tensor."""
 
     @abstractmethod
     def decode(self, output: Tensor) -> Keypoints:
@@ -25,6 +33,10 @@ class Adapter(ABC):
     @abstractmethod
     def unflip(self, output: Tensor, flip_indices: list[int], test_cfg: dict[str, Any]) -> Tensor:
         """The output for a mirrored image, mirrored back as MMPose's flip test does it."""
+
+    def average(self, first: Tensor, second: Tensor) -> Tensor:
+        """The mean of two outputs, as MMPose's flip test takes it."""
+        return (first + second) / 2
 
     @abstractmethod
     def error(self, output: Tensor, keypoints: Keypoints) -> Tensor:

@@ -21,7 +21,7 @@ def last_stage(output: Any) -> Tensor:
     return output[-1] if isinstance(output, list | tuple) else output
 
 
-class _Neighbours:
+class Neighbours:
     """The values of (B, K, H, W) heatmaps around their peaks. The edge repeats."""
 
     def __init__(self, heatmaps: Tensor, x: Tensor, y: Tensor) -> None:
@@ -48,11 +48,11 @@ class HeatmapAdapter(Adapter):
         self.subpixel: bool = self.udp or codec.unbiased
         self.blur_radius: int = codec.blur_kernel_size // 2
 
-    def gather(self, raw: Any) -> Tensor:
+    def as_tensor(self, raw: Any) -> Tensor:
         return last_stage(raw)
 
     def encode(self, xy: Tensor) -> Tensor:
-        """H(y) of MAPS: a Gaussian at each of the (B, K, 2) keypoints."""
+        """A Gaussian at each of the (B, K, 2) keypoints: H(y) in MAPS."""
         cells = scaled(xy, 1 / self.stride[0], 1 / self.stride[1])
         centres = cells if self.subpixel else (cells + 0.5).floor()
         return gaussians.render(centres, self.size, self.sigma)
@@ -82,7 +82,7 @@ class HeatmapAdapter(Adapter):
         return self.distance(mixed, torch.lerp(second, first, ratio))
 
     def _quarter_step(self, heatmaps: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        at = _Neighbours(heatmaps, x, y)
+        at = Neighbours(heatmaps, x, y)
         along_x = (at[1, 0] - at[-1, 0]).sign() * ((x > 1) & (x < self.size[0] - 1) & (y > 0))
         along_y = (at[0, 1] - at[0, -1]).sign() * ((y > 1) & (y < self.size[1] - 1) & (x > 0))
         return 0.25 * torch.stack([along_x, along_y], dim=-1)
@@ -92,7 +92,7 @@ class HeatmapAdapter(Adapter):
         opencv_sigma = 0.3 * (self.blur_radius - 1) + 0.8
         blurred = gaussians.blur(heatmaps, opencv_sigma, self.blur_radius)
         gain = heatmaps.amax(dim=(2, 3)) / blurred.amax(dim=(2, 3))
-        at = _Neighbours(blurred, x, y)
+        at = Neighbours(blurred, x, y)
         at.values = (at.values * gain[..., None]).clamp(min=1e-3 if self.udp else 1e-10).log()
         dx, dy = (at[1, 0] - at[-1, 0]) / 2, (at[0, 1] - at[0, -1]) / 2
         reach = 1 if self.udp else 2

@@ -19,7 +19,7 @@ class RegressionAdapter(Adapter):
     def __init__(self, input_size: tuple[int, int]) -> None:
         self.input_size = input_size
 
-    def gather(self, raw: Tensor | tuple[Tensor, Tensor]) -> Tensor:
+    def as_tensor(self, raw: Tensor | tuple[Tensor, Tensor]) -> Tensor:
         return raw[0] if isinstance(raw, tuple) else raw  # integral heads add their heatmaps
 
     def encode(self, xy: Tensor) -> Tensor:
@@ -34,6 +34,11 @@ class RegressionAdapter(Adapter):
     def unflip(self, output: Tensor, flip_indices: list[int], test_cfg: dict[str, Any]) -> Tensor:
         shift = test_cfg.get("shift_coords", True)
         return flip_coordinates(output.clone(), flip_indices, shift, self.input_size)
+
+    def average(self, first: Tensor, second: Tensor) -> Tensor:
+        """RLE's sigmas are averaged, not their logits."""
+        sigmas = (first[..., 2:].sigmoid() + second[..., 2:].sigmoid()) / 2
+        return torch.cat([(first + second)[..., :2] / 2, sigmas.logit(1e-7)], dim=-1)
 
     def error(self, output: Tensor, keypoints: Keypoints) -> Tensor:
         return self._distance(output, self.encode(keypoints.xy)) * keypoints.valid

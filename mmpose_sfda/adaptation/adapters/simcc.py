@@ -26,7 +26,7 @@ class SimCCAdapter(Adapter):
         self.beta = getattr(loss, "beta", 1.0)
         self.label_beta = loss.label_beta if getattr(loss, "label_softmax", False) else None
 
-    def gather(self, raw: tuple[Tensor, Tensor]) -> Tensor:
+    def as_tensor(self, raw: tuple[Tensor, Tensor]) -> Tensor:
         return torch.cat(raw, dim=-1)
 
     def encode(self, xy: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ class SimCCAdapter(Adapter):
         return Keypoints(peaks / self.split, (x * y).sqrt(), x * y > 0)
 
     def unflip(self, output: Tensor, flip_indices: list[int], test_cfg: dict[str, Any]) -> Tensor:
-        return self.gather(flip_vectors(*output.split(self.bins, -1), flip_indices))
+        return self.as_tensor(flip_vectors(*output.split(self.bins, -1), flip_indices))
 
     def error(self, output: Tensor, keypoints: Keypoints) -> Tensor:
         labels = self.encode(keypoints.xy)
