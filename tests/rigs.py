@@ -1,7 +1,8 @@
-"""Rendered takes in the files that users bring. Projection here is OpenCV's, not ours."""
+"""Rendered recordings in the files that users bring. Projection here is OpenCV's, not ours."""
 
 import json
 from dataclasses import dataclass, replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -110,3 +111,33 @@ def write_mmpose(folder, views, names):
         text = json.dumps(dict(meta_info=meta, instance_info=listed))
         (folder / f"results_cam{view + 1}.json").write_text(text)
     return folder
+
+
+def write_deeplabcut(path, frames, names):
+    """A multi-animal table of the (P, K, 3) poses in `frames`, a dict by frame number."""
+    count = max(map(len, frames.values()))
+    columns = list(product(["model"], range(count), names, ["x", "y", "likelihood"]))
+    rows = list(zip(["scorer", "individuals", "bodyparts", "coords"], *columns))
+    rows += [[n, *poses.ravel()] for n, poses in frames.items()]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    path.write_text(text.replace("nan", ""), encoding="utf-8")
+    return path
+
+
+def human_joints(names, count, rng):
+    """(count, K, 3) generated people. A keypoint that the generator lacks lies near one it has."""
+    nearest = dict(eye="nose", ear="nose", toe="{}_ankle", heel="{}_ankle", head="head_top")
+    nearest |= dict(neck="neck", hip="mid_hip")
+    known = [
+        name if name in HUMAN.joints else nearest[name.split("_")[-1]].format(name.split("_")[0])
+        for name in names
+    ]
+    joints = HUMAN.poses(count, rng)[:, HUMAN.indices(known)]
+    return joints + rng.normal(0, 25, joints.shape)
+
+
+def human_poses(names, count, rng):
+    """(count, K, 3) x, y and score of generated people, seen from the side."""
+    joints = human_joints(names, count, rng)
+    return np.dstack([joints[..., ::2] / 5 + 300, np.full(joints.shape[:2], 0.8)])

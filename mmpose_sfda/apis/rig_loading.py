@@ -1,130 +1,140 @@
-"""From a user's calibration and files to a rig and its take."""
+"""From a user's calibration, files and options to a rig and its 2D poses."""
 
-from collections.abc import Collection, Mapping, Sequence
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mmpose_sfda.apis.boxes import BoxOptions
 from mmpose_sfda.apis.predicting import predict
-from mmpose_sfda.apis.rig_cameras import SPOILERS, CameraOptions
+from mmpose_sfda.apis.rig_cameras import CameraOptions, Recording
+from mmpose_sfda.apis.run_folder import fingerprint
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.geometry.cameras import Rig
-from mmpose_sfda.io.calibration import Calibration
-from mmpose_sfda.io.poses2d import Poses2D, read_predicted
+from mmpose_sfda.io.files import write_text
+from mmpose_sfda.io.index_cache import stamp
+from mmpose_sfda.io.poses2d import Poses2D
+from mmpose_sfda.io.poses2d.predicted import predicted_clips
+from mmpose_sfda.io.results import mark_results
 from mmpose_sfda.io.rig_inputs import Inputs, find_inputs
-from mmpose_sfda.io.take_layouts import named_layout, shared_layout
-from mmpose_sfda.io.takes import Pictures, Take
-from mmpose_sfda.rig.diagnosis.diagnosis import Fault
+from mmpose_sfda.io.rig_layouts import named_layout, shared_layout
+from mmpose_sfda.io.rig_poses import RigPoses, numbered_like
+from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.rig.diagnosis.timing import count_faults
 
 
 @dataclass
-class Recording:
-    """A rig, with what its cameras recorded. Only cameras that have an input are in it."""
-
-    calibration: Calibration
-    rig: Rig
-    take: Take | None  # None without 2D poses
-    pictures: dict[str, Pictures]
-    sized: bool  # whether the cameras' image sizes are known
-    fps: float | None
-    faults: list[Fault]
-    notes: list[str]
-
-
-@dataclass
 class RigOptions(CameraOptions):
-    """How to read a rig's cameras, and their 2D poses.
-
-    Args:
-        fps: The frame rate. Default: the videos'.
-        keypoints: The 2D poses' layout, for files with no names: a metainfo file, or MMPose's name.
-        pose2d: The config and checkpoint of a top-down model, for videos and images.
-        predicting: The options of `predict`, for that model.
-    """
+    """How to read a rig's cameras and their 2D poses. `rig_check` describes each option."""
 
     fps: float | None = None
     keypoints: str | Path | None = None
     pose2d: Sequence[str | Path] | None = None
-    predicting: Mapping[str, Any] | None = None
+    boxes: str | Path | None = None
+    detector: Sequence[str | Path] | None = None
+    categories: Sequence[str] | None = None
+    min_score: float = 0.3
+    device: str | None = None
 
-    @classmethod
-    def of(cls, **options: Any) -> RigOptions:
-        """From the options of a command, whose unknown ones are those of `predict`."""
-        own = cls.taken_from(options)
-        BoxOptions(**{k: v for k, v in options.items() if k != "device"})  # refuses a misspelt one
-        made = cls(**own, predicting=options)
-        if made.fps is not None and not 0 < made.fps < 1e6:
-            raise InputError(f"--fps must be above 0, not {made.fps}.")
-        return made
+    def __post_init__(self) -> None:
+        BoxOptions(self.boxes, self.detector, self.categories, self.min_score)  # checks them
+        if self.fps is not None and not 0 < self.fps < 1e6:
+            raise InputError(f"--fps must be above 0, not {self.fps}.")
 
-    def load(
-        self,
-        path: str | Path,
-        source: str | Path | None,
-        folder: Path,
-        refuse: Collection[str] = (),
-    ) -> Recording:
-        """The recording in `source`. A 2D model's results go to `folder/poses2d`.
+    def open(self, path: str | Path, source: str | Path | None) -> Recording:
+        """The calibration at `path`, with each camera's inputs in `source`. No model runs yet."""
+        calibration, inputs = self._calibration(path), Inputs()
+        if self.keypoints:
+            named_layout(self.keypoints)  # refuses a wrong one before the 2D model's long work
+        if origin := str(source) if source else "--camera" if self.cameras else None:
+            folder, named = Path(source).expanduser() if source else None, dict(self.cameras or {})
+            inputs = find_inputs(calibration.rig.names, folder, named, Path(path), not self.pose2d)
+        return self._recording(calibration, inputs, origin)
 
-        Args:
-            refuse: The kinds of fault in the footage that are an error, before that model runs.
-        """
-        calibration = self._calibration(path)
-        everyone, offsets = calibration.rig.names, dict(self.offsets or {})
-        named = named_layout(self.keypoints) if self.keypoints else None
-        inputs, names = Inputs(), everyone
-        if source or self.cameras:
-            root = Path(source).expanduser() if source else None
-            inputs = find_inputs(
-                everyone, root, dict(self.cameras or {}), Path(path), not self.pose2d
-            )
-            found = inputs.poses or inputs.pictures
-            names = self._paired(everyone, found, source or "--camera")
-        pictures = {
-            name: Pictures(inputs.pictures[name]) for name in names if name in inputs.pictures
-        }
-        faults, rig, notes = self._checked(calibration, inputs, names, pictures, refuse)
-        if self.pose2d and pictures:
-            config, checkpoint = self.pose2d
-            paths = [each.path for each in pictures.values()]
-            predict(config, checkpoint, paths, folder / "poses2d", **(self.predicting or {}))
-            inputs.poses = _predicted_by_camera(folder / "poses2d", pictures)
-        take = None
-        if inputs.poses:
-            sources = [inputs.poses[name] for name in names]
-            first = min(each.numbers.start for each in sources)
-            take = Take(
-                names,
-                sources,
-                shared_layout(sources, named),
-                [first + offsets.get(name, 0) for name in names],
-            )
-            faults += count_faults(take)
-        fps = self.fps or next((each.fps for each in pictures.values() if each.fps), None)
-        sized = calibration.sized or bool(self.image_size)
-        return Recording(calibration, rig, take, pictures, sized, fps, faults, notes)
-
-    def load_poses(
-        self, path: str | Path, source: str | Path | None, folder: Path
-    ) -> tuple[Recording, Take]:
-        """As `load`, for a recording that must have 2D poses and be fit to triangulate."""
-        recording = self.load(path, source, folder, refuse=SPOILERS)
-        if recording.take is None:
+    def open_usable(self, path: str | Path, source: str | Path | None) -> Recording:
+        """As `open`, for a recording that must give 2D poses and be fit to triangulate."""
+        recording = self.open(path, source)
+        recording.check_usable()
+        if not self.gives_poses(recording):
             raise InputError(
                 "The input has no 2D poses. Name a folder that has, or give --pose2d CONFIG "
                 "CHECKPOINT with --detector or --boxes."
             )
-        return recording, recording.take
+        return recording
 
+    def gives_poses(self, recording: Recording) -> bool:
+        """Whether it has 2D poses, or footage and a model to find them."""
+        return bool(recording.poses or (self.pose2d and recording.footage))
 
-def _predicted_by_camera(folder: Path, pictures: Mapping[str, Pictures]) -> dict[str, Poses2D]:
-    found = {path.resolve(): poses for path, poses in read_predicted(folder).items()}
-    for name, each in pictures.items():
-        if each.path.resolve() not in found:
-            raise InputError(
-                f"{each.path} has its images in subfolders. Name their folder with --camera "
-                f"{name}=PATH."
+    def poses(self, recording: Recording, folder: Path, trained: Sequence[str] = ()) -> RigPoses:
+        """All cameras' 2D poses. What they show of faults is added to `recording`.
+
+        Args:
+            folder: The command's results. Those of the 2D model go to `poses2d` in it.
+            trained: The keypoints of the 3D model that the poses are for, if there is one.
+        """
+        names, videos, offsets = recording.rig.names, recording.videos, dict(self.offsets or {})
+        found = recording.poses or self._predicted(recording, folder)
+        sources = [numbered_like(found[n], videos[n]) if n in videos else found[n] for n in names]
+        named = named_layout(self.keypoints) if self.keypoints else None
+        layout, keypoints, notes = shared_layout(sources, named, trained)
+        recording.note(*(f"  {n}: {s.note}" for n, s in zip(names, sources) if s.note), *notes)
+        poses = RigPoses(
+            names,
+            sources,
+            keypoints,
+            layout,
+            [offsets.get(name, 0) for name in names],
+            [videos.get(name) for name in names],
+            self.fps,
+        )
+        recording.faults += count_faults(poses)
+        return poses
+
+    def model_fingerprint(self) -> str:
+        """Of the 2D model and its boxes, however the options are spelled; empty without one."""
+        if not self.pose2d:
+            return ""
+        models = [self.pose2d, *([self.detector] if self.detector else [])]
+        categories = [self.categories] if isinstance(self.categories, str) else self.categories
+        return fingerprint(
+            [read_config(config).to_dict() for config, _ in models],
+            *(str(checkpoint) for _, checkpoint in models),
+            str(self.boxes),
+            sorted(map(str, categories or ())),
+            float(self.min_score),
+        )
+
+    def _predicted(self, recording: Recording, folder: Path) -> dict[str, Poses2D]:
+        """Run the 2D model, unless a run that stopped later on left the same results."""
+        results, scratch = folder / "poses2d", folder / ".poses2d"
+        paths = {name: each.path for name, each in recording.footage.items()}
+        made_of = fingerprint(self.model_fingerprint(), footage_stamps(recording))
+        record = results / ".inputs"
+        if not record.is_file() or record.read_text() != made_of:
+            config, checkpoint = self.pose2d or ()
+            shutil.rmtree(scratch, ignore_errors=True)
+            predict(
+                config,
+                checkpoint,
+                list(paths.values()),
+                scratch,
+                boxes=self.boxes,
+                detector=self.detector,
+                categories=self.categories,
+                min_score=self.min_score,
+                device=self.device,
             )
-    return {name: found[each.path.resolve()] for name, each in pictures.items()}
+            write_text(scratch / record.name, made_of)
+            mark_results(folder)
+            shutil.rmtree(results, ignore_errors=True)
+            scratch.rename(results)
+        found = {path.resolve(): read for path, read in predicted_clips(results).items()}
+        return {name: found[path.resolve()]() for name, path in paths.items()}
+
+
+def footage_stamps(recording: Recording) -> dict[str, list]:
+    """The path, size and time of change of each camera's video or images."""
+    return {
+        name: stamp(path.resolve() for path in each.images.values() or [each.path])
+        for name, each in recording.footage.items()
+    }

@@ -1,16 +1,20 @@
-"""A 3D model for a user's rig, from no label and no image."""
+"""Trains a 3D pose model for a user's rig, from its 2D poses alone."""
 
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mmpose_sfda.apis.isolation import isolated
-from mmpose_sfda.apis.rig_checking import describe_rig, examine, why_nobody
+from mmpose_sfda.apis.rig_cameras import Recording
+from mmpose_sfda.apis.rig_checking import find_faults, why_empty
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_predicting import track
-from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
+from mmpose_sfda.apis.rig_resuming import fingerprints, version_1_fingerprints
+from mmpose_sfda.apis.rig_summaries import RigTrainSummary, describe_rig
+from mmpose_sfda.apis.run_folder import RunFolder
 from mmpose_sfda.apis.running import Length, shipped_config, train_to_end
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
@@ -19,6 +23,7 @@ from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
 from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.poses3d import json_writer, read_poses
 from mmpose_sfda.io.results import write_summary
+from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.synthetic.variety import confident
 
@@ -26,8 +31,23 @@ _MINUTES, _FRAMES = 5, 3000
 _CAMERAS, _POSES, _FINDINGS = "cameras.yml", "triangulated.json", "findings.json"
 
 
-def _options(folder: Path) -> tuple[dict[str, Any], int]:
-    """What makes the recipe this rig's, and the number of confident poses."""
+def _triangulate(folder: Path, recording: Recording, poses: RigPoses) -> None:
+    """Write what the run trains on: the cameras, and the 3D poses of a sample of frames."""
+    faults, bodies = find_faults(recording, poses, thorough=False)
+    frames = list(track(recording.rig, poses, evenly(poses.shared_frames, _FRAMES).tolist()))
+    if not any(frame.ids for frame in frames):
+        raise InputError(f"There is no 3D pose to learn from. {why_empty(faults)}")
+    for fault in faults:
+        print(f"warning: {fault.message}", flush=True)
+    write_opencv_cameras(folder / _CAMERAS, recording.rig)
+    with json_writer(folder / _POSES, poses.layout.keypoints, poses.fps) as write:
+        for frame in frames:
+            write(frame)
+    write_json(folder / _FINDINGS, describe_rig(recording, faults, bodies))
+
+
+def _recipe_options(folder: Path) -> tuple[dict[str, Any], int]:
+    """The config options that fit the recipe to this rig, and the number of confident poses."""
     names, joints, scores = read_poses(folder / _POSES)
     own = confident(joints, scores)
     dataset = dict(
@@ -50,49 +70,59 @@ def rig_train(
     iters: int | None = None,
     seed: int = 0,
     resume: bool = False,
-    **options: Any,
-) -> dict[str, Any]:
+    units: str | None = None,
+    up: str | None = None,
+    image_size: Sequence[int] | None = None,
+    offsets: Mapping[str, int] | None = None,
+    cameras: Mapping[str, str | Path] | None = None,
+    fps: float | None = None,
+    keypoints: str | Path | None = None,
+    pose2d: Sequence[str | Path] | None = None,
+    boxes: str | Path | None = None,
+    detector: Sequence[str | Path] | None = None,
+    categories: Sequence[str] | None = None,
+    min_score: float = 0.3,
+    device: str | None = None,
+) -> RigTrainSummary:
     """Train the fast 3D model for a rig and its skeleton, in the new folder `out`.
 
+    The options from `units` on are those of `rig_check`.
+
     Args:
+        calibration: The cameras' calibration file.
         source: A folder with a video, image folder or 2D poses for each camera.
         minutes: The time for training; 5 unless `iters` gives the steps.
-        resume: Continue the run in `out`, if there is one.
-        options: The fields of `RigOptions`, and the options of `predict`.
+        resume: Continue the run in `out`, if there is one. Its inputs must be unchanged.
 
     Returns:
         The contents of `summary.json`.
+
+    Example:
+        >>> rig_train("calibration.toml", "openpose/", "rig_model", iters=2000)["steps"]
+        2000
+        >>> summary = rig_predict("calibration.toml", "openpose/", "poses", model="rig_model")
     """
-    length, reading = Length.of(minutes, iters, _MINUTES), RigOptions.of(**options)
+    length = Length.of(minutes, iters, _MINUTES)
+    reading = units, up, image_size, offsets, cameras, fps, keypoints
+    options = RigOptions(*reading, pose2d, boxes, detector, categories, min_score, device)
     run_folder, start = RunFolder(out, resume), time.perf_counter()
-    record = {
-        "the calibration": fingerprint(calibration),
-        "the input": fingerprint([source and str(Path(source).expanduser().resolve())]),
-        "the options": fingerprint(
-            {k: str(v) for k, v in sorted(options.items()) if k != "device"}
-        ),
-        "the length or seed": fingerprint(length, seed),
-    }
-    if finished := run_folder.finished(record):
-        return finished
-    recording = None
-    if not run_folder.has_begun:
-        recording, take = reading.load_poses(calibration, source, run_folder.path)
-        faults, bodies = examine(recording, thorough=False)
-        frames = list(track(recording.rig, take, evenly(np.arange(len(take)), _FRAMES).tolist()))
-        if not any(frame.ids for frame in frames):
-            raise InputError(f"There is no 3D pose to learn from. {why_nobody(faults)}")
-        for fault in faults:
-            print(f"warning: {fault.message}", flush=True)
-    with run_folder.claimed(record) as folder, on_device(options.get("device")):
-        if recording:
-            write_opencv_cameras(folder / _CAMERAS, recording.rig)
-            with json_writer(folder / _POSES, take.layout.keypoints, recording.fps) as write:
-                for frame in frames:
-                    write(frame)
-            write_json(folder / _FINDINGS, describe_rig(recording, faults, bodies))
+    begun = run_folder.has_begun
+    earlier = version_1_fingerprints(calibration, source, options, length, seed) if begun else []
+    try:
+        recording = options.open_usable(calibration, source)
+        record = fingerprints(recording, options, length, seed)
+    except InputError:
+        # A version-1 run does not depend on its files any more, so they may be gone.
+        record = {}
+        if not begun or read_json(run_folder.path / "inputs.json").get("version") != 1:
+            raise
+    if finished := run_folder.finished(record, earlier):
+        return cast(RigTrainSummary, finished)
+    with run_folder.claimed(record, earlier) as folder, on_device(device):
+        if not run_folder.has_begun:
+            _triangulate(folder, recording, options.poses(recording, folder))
         loaded = time.perf_counter()
-        settings, poses = _options(folder)
+        settings, poses = _recipe_options(folder)
         settings |= {
             **length.options,
             "randomness.seed": seed,
@@ -113,4 +143,4 @@ def rig_train(
             ),
         )
         (folder / _FINDINGS).unlink()
-        return summary
+        return cast(RigTrainSummary, summary)

@@ -1,4 +1,4 @@
-"""Which file belongs to which camera."""
+"""Matches files to cameras by their names."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -26,9 +26,14 @@ _RULES: list[Callable[[Words, Words], bool]] = [list.__eq__, _within, _same_numb
 
 
 def pair[T](cameras: Sequence[str], files: Mapping[T, str]) -> dict[str, T]:
-    """The cameras' files, given with their names. The strictest rule that pairs the most decides.
+    """Each camera's file, from `files` and the names to compare. An ambiguous match is refused.
 
-    `cam_01` is `cam01`, is within `trial2_cam1_json`, and has the number of `Camera1`.
+    Three rules are tried: `cam_01` equals `cam01`, is within `trial2_cam1_json`, and has the number
+    of `Camera1`. The strictest one that pairs the most cameras decides.
+
+    Example:
+        >>> pair(["cam_01", "cam_02"], {"a.mp4": "walk_cam2", "b.mp4": "walk_cam1"})
+        {'cam_01': 'b.mp4', 'cam_02': 'a.mp4'}
     """
     words = {file: _words(name) for file, name in files.items()}
     tables = [

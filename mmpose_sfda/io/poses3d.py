@@ -25,6 +25,7 @@ class Frame3D(NamedTuple):
     ids: list[int]
     joints: np.ndarray  # (N, K, 3) millimetres; NaN where unseen
     scores: np.ndarray  # (N, K)
+    time: float | None = None  # in seconds, if the frame rate is known
 
 
 Writer = Callable[[Frame3D], None]
@@ -46,14 +47,33 @@ def json_writer(path: Path, names: Sequence[str], fps: float | None) -> Iterator
             )
             for person, joints, scores in zip(frame.ids, frame.joints, frame.scores)
         ]
-        file.write(
-            f"{next(separators, ',')}\n{json.dumps(dict(frame=frame.number, people=people))}"
-        )
+        time = None if frame.time is None else round(frame.time, 6)
+        line = json.dumps(dict(frame=frame.number, time=time, people=people))
+        file.write(f"{next(separators, ',')}\n{line}")
 
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write(head[:-1] + ', "frames": [')
         yield write
         file.write("\n]}\n")
+
+
+def written_frames(path: Path) -> Iterator[Frame3D]:
+    """The frames of a file just as `json_writer` left it, one at a time."""
+    with path.open(encoding="utf-8") as file:
+        count = len(json.loads(next(file) + "]}")["keypoints"])
+        for frame in (json.loads(line.rstrip(",\n")) for line in file if line[0] == "{"):
+            people = frame["people"]
+            joints, scores = (
+                np.array([p[k] for p in people], np.float32) for k in ("xyz", "scores")
+            )
+            shape = len(people), count
+            yield Frame3D(
+                frame["frame"],
+                [person["id"] for person in people],
+                joints.reshape(*shape, 3),
+                scores.reshape(shape),
+                frame["time"],
+            )
 
 
 def read_poses(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -77,7 +97,7 @@ class _Track:
 
 def _trc_header(name: str, names: Sequence[str], fps: float, track: _Track) -> str:
     count = track.last - track.first + 1
-    rate = f"{fps:.6g}"
+    rate = f"{fps:.9g}"
     original = "OrigDataRate", "OrigDataStartFrame", "OrigNumFrames"
     lines: list[list[object]] = [
         ["PathFileType", 4, "(X/Y/Z)", name],
@@ -95,11 +115,17 @@ def _trc_header(name: str, names: Sequence[str], fps: float, track: _Track) -> s
 
 
 @contextlib.contextmanager
-def trc_writer(folder: Path, names: Sequence[str], fps: float, fewest: int) -> Iterator[Writer]:
+def trc_writer(
+    folder: Path,
+    names: Sequence[str],
+    fps: float,
+    time_of: Callable[[int], float | None],
+    fewest: int,
+) -> Iterator[Writer]:
     """Yields a function that takes frames, for a `person_<id>.trc` of each person.
 
     The files are in metres with y up, as OpenSim expects. A person seen in under `fewest` frames
-    gets none, unless nobody is seen more.
+    gets none, unless nobody is seen more. `time_of` gives any frame's time in seconds.
     """
     tracks: dict[int, _Track] = {}
     row = "%d\t%.6f" + "\t%.5f" * (3 * len(names)) + "\n"
@@ -114,7 +140,9 @@ def trc_writer(folder: Path, names: Sequence[str], fps: float, fewest: int) -> I
             )
             with Path(spool, str(person)).open("a") as file:
                 file.write(
-                    "".join(row % (n + 1, n / fps, *xyz) for n, xyz in rows).replace("nan", "NaN")
+                    "".join(row % (n + 1, time_of(n), *xyz) for n, xyz in rows).replace(
+                        "nan", "NaN"
+                    )
                 )
             track.last, track.seen = frame.number, track.seen + 1
 

@@ -9,14 +9,14 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmpose_sfda.multiview.triangulation import Sightings
+from mmpose_sfda.multiview.triangulation import PoseRays
 
 WORST = 0.15  # a keypoint that misses by more counts as this
 SAME_BODY = 0.05
 _NEVER = 1e6
 
 
-def mismatch(first: Sightings, second: Sightings, baseline: Tensor) -> Tensor:
+def mismatch(first: PoseRays, second: PoseRays, baseline: Tensor) -> Tensor:
     """(F, P, Q) how far the (F, P) and (F, Q) poses of two cameras lie from being one body.
 
     It is the mean distance of keypoints from each other's epipolar lines, as a share of the
@@ -49,8 +49,8 @@ def _groups(costs: np.ndarray) -> list[list[int]]:
     return [members for members in clusters.values() if len(members) > 1]
 
 
-def associate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor]:
-    """The bodies among (F, V, P) sightings: (N,) their frames, and (N, V) their poses, or -1."""
+def associate(origins: Tensor, seen: PoseRays) -> tuple[Tensor, Tensor]:
+    """The bodies among (F, V, P) poses: (N,) their frames, and (N, V) their poses, or -1."""
     frames, views, slots = seen.sizes.shape
     costs = torch.full((frames, views, slots, views, slots), _NEVER)
     for a, b in combinations(range(views), 2):

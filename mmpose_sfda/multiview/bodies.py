@@ -9,11 +9,12 @@ from torch import Tensor
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.multiview.association import associate
-from mmpose_sfda.multiview.triangulation import Sightings, misses, triangulate
+from mmpose_sfda.multiview.triangulation import PoseRays, misses, triangulate
 
 # As shares of a body's size: how near a second body is the same one, and a pose is its own.
 _SAME_PLACE, _ITS_OWN = 0.2, 0.1
-FEWEST_JOINTS = 0.3  # as a share of them all
+FEWEST_JOINTS = 0.3  # that make a body, as a share of them all
+_ALWAYS_ENOUGH = 8  # joints: hands and faces add many that distant cameras do not show
 VIEWS_AT_ONCE = 256  # what callers hand over at once: frames times cameras
 
 
@@ -25,6 +26,11 @@ class Bodies(NamedTuple):
     scores: Tensor  # (N, K)
     poses: Tensor  # (N, V, K, 3) the 2D poses that each is made of; 0 in a view that has none
     slots: Tensor  # (N, V) where those stand among their view's, or -1
+
+
+def fewest_joints(count: float) -> float:
+    """How many of a skeleton's `count` joints must be triangulated to make a body."""
+    return min(FEWEST_JOINTS * count, _ALWAYS_ENOUGH)
 
 
 def _own(values: Tensor, frames: Tensor, members: Tensor) -> Tensor:
@@ -44,7 +50,7 @@ def _originals(frames: Tensor, members: Tensor, joints: Tensor, scores: Tensor) 
 
 
 def _completed(
-    origins: Tensor, seen: Sightings, frames: Tensor, members: Tensor, joints: Tensor
+    origins: Tensor, seen: PoseRays, frames: Tensor, members: Tensor, joints: Tensor
 ) -> Tensor:
     """`members`, with each pose that belongs to no body given to the one that it shows."""
     free = (seen.scores > 0).any(dim=-1)
@@ -69,13 +75,13 @@ def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
     Poor poses can split one body in two, or fail to join it. So the first bodies are only a
     guide to where the rest of their poses must lie.
     """
-    seen, origins = Sightings.of(cameras, poses), cameras.position
+    seen, origins = PoseRays.of(cameras, poses), cameras.position
 
     def solved(frames: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
-        return triangulate(origins, Sightings(*(_own(f, frames, members) for f in seen)))
+        return triangulate(origins, PoseRays(*(_own(f, frames, members) for f in seen)))
 
     def whole(frames: Tensor, members: Tensor, joints: Tensor, scores: Tensor) -> list[Tensor]:
-        enough = (scores > 0).float().mean(dim=1) >= FEWEST_JOINTS
+        enough = (scores > 0).sum(dim=1) >= fewest_joints(scores.shape[1])
         return [each[enough] for each in (frames, members, joints, scores)]
 
     frames, members = associate(origins, seen)

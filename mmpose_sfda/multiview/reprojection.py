@@ -1,4 +1,4 @@
-"""What a rig's cameras found, each corrected by the others."""
+"""Corrects 2D poses by triangulating them and projecting the result back into each camera."""
 
 import numpy as np
 import torch
@@ -12,9 +12,15 @@ from mmpose_sfda.multiview.bodies import VIEWS_AT_ONCE, find_bodies
 def reprojected(
     rig: Rig, views: np.ndarray, moments: np.ndarray, found: Keypoints
 ) -> tuple[Keypoints, Tensor]:
-    """The N poses `found`, by the cameras `views` (or -1) at `moments`, made into 3D and back.
+    """Replace 2D poses by the projections of the 3D bodies that they belong to.
 
-    Also (N,) whether each joined a body. One that did not stays as it is.
+    Args:
+        views: (N,) the index of each pose's camera, or -1 for none.
+        moments: (N,) each pose's frame, on the clock that the cameras share.
+        found: The N poses.
+
+    Returns:
+        The new poses, and (N,) whether each belongs to a body. One that does not is unchanged.
     """
     rows = np.flatnonzero(views >= 0)
     rows = rows[np.lexsort((views[rows], moments[rows]))]

@@ -20,13 +20,13 @@ def _widest_angle(rays: Tensor) -> Tensor:
 
 
 def sight_lines(cameras: Camera, poses: Tensor) -> tuple[Tensor, Tensor]:
-    """The `rays` and `scores` of `Sightings.of`, without the work of finding its `sizes`."""
+    """Each 2D keypoint's unit ray in the world, and its score. Both are 0 if it was not found."""
     rays = cameras.rays(poses[..., :2].flatten(-3, -2)).view(poses.shape)
     found = (poses[..., 2] >= MIN_SCORE) & rays.isfinite().all(dim=-1)
     return rays.where(found[..., None], 0), poses[..., 2].clamp(max=1).where(found, 0)
 
 
-class Sightings(NamedTuple):
+class PoseRays(NamedTuple):
     """2D poses as rays in the world. Every field has the same leading dimensions."""
 
     rays: Tensor  # (..., K, 3) unit directions; 0 where not found
@@ -34,16 +34,16 @@ class Sightings(NamedTuple):
     sizes: Tensor  # (...,) the angle that the body spans
 
     @classmethod
-    def of(cls, cameras: Camera, poses: Tensor) -> Sightings:
+    def of(cls, cameras: Camera, poses: Tensor) -> PoseRays:
         """From (..., V, P, K, 3) x, y and score, for (V,) cameras."""
         rays, scores = sight_lines(cameras, poses)
         parts = rays.flatten(0, -3).split(_PAIRS_AT_ONCE // rays.shape[-2] ** 2 + 1)
         sizes = torch.cat([_widest_angle(part) for part in parts]).view(rays.shape[:-2])
         return cls(rays, scores, sizes)
 
-    def view(self, camera: int) -> Sightings:
-        """One camera's part of (F, V, ...) sightings."""
-        return Sightings(*(field[:, camera] for field in self))
+    def view(self, camera: int) -> PoseRays:
+        """One camera's part of (F, V, ...) poses."""
+        return PoseRays(*(field[:, camera] for field in self))
 
 
 def nearest_point(origins: Tensor, rays: Tensor, weights: Tensor) -> Tensor:
@@ -69,8 +69,8 @@ def rough_centres(origins: Tensor, rays: Tensor, scores: Tensor) -> Tensor:
     return nearest_point(origins, rays, scores**2).where(reached, torch.nan).nanmedian(dim=1).values
 
 
-def triangulate(origins: Tensor, seen: Sightings) -> tuple[Tensor, Tensor]:
-    """The joints of N bodies, from their (N, V) sightings by cameras at (V, 3) `origins`.
+def triangulate(origins: Tensor, seen: PoseRays) -> tuple[Tensor, Tensor]:
+    """The joints of N bodies, from their (N, V) poses in cameras at (V, 3) `origins`.
 
     The pair of views that most others agree with gives a first guess. From there, views count
     less the farther they miss.

@@ -11,7 +11,7 @@ _MIDDLE = [51, 153, 255]
 
 @dataclass(frozen=True)
 class Layout:
-    """Keypoints named `left_x` and `right_x` swap in a mirror."""
+    """A skeleton's keypoint names and links. `left_x` and `right_x` swap in a mirror."""
 
     name: str
     keypoints: tuple[str, ...]
@@ -37,6 +37,25 @@ class Layout:
         """From names, and links by index."""
         return cls(
             "listed", tuple(keypoints), tuple((keypoints[a], keypoints[b]) for a, b in links)
+        )
+
+    @classmethod
+    def numbered(cls, count: int) -> Layout:
+        """For keypoints whose names are unknown: `keypoint_0`, `keypoint_1` and so on."""
+        return cls("numbered", tuple(f"keypoint_{n}" for n in range(count)), ())
+
+    def extended(self, parts: Iterable[Layout]) -> Layout:
+        """This layout, followed by those keypoints of `parts` that it lacks."""
+        every = [self, *parts]
+        return Layout(
+            self.name,
+            (
+                *self.keypoints,
+                *dict.fromkeys(
+                    name for part in every for name in part.keypoints if name not in self.keypoints
+                ),
+            ),
+            tuple(dict.fromkeys(link for part in every for link in part.links)),
         )
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ STAGE = stage()
 
 
 def errors(found, truth):
-    """Each id's error against the one true person who is nearest over the whole take."""
+    """Each id's error against the one true person who is nearest over the whole recording."""
     distances = np.linalg.norm(found[:, :, None] - truth[:, None], axis=-1)
     nearest = np.nanmean(distances, axis=(0, 3)).argmin(axis=1)
     assert sorted(nearest) == list(range(truth.shape[1]))
@@ -47,7 +47,7 @@ def test_openpose_folders_become_poses_and_trc_files(calibration, tmp_path, caps
     contents = json.loads((out / "poses3d.json").read_text())
     frames = contents.pop("frames")
     assert contents == dict(version=1, units="mm", fps=50, keypoints=list(OPENPOSE18.keypoints))
-    assert frames.pop(30) == dict(frame=30, people=[])
+    assert frames.pop(30) == dict(frame=30, time=0.6, people=[])
     assert {tuple(person["id"] for person in frame["people"]) for frame in frames} == {(0, 1)}
     found = np.array([[person["xyz"] for person in frame["people"]] for frame in frames], float)
     off = errors(found, np.delete(STAGE.joints, 30, axis=0))
@@ -71,7 +71,7 @@ def test_smoothing_lowers_the_error_and_fills_no_gap(calibration, tmp_path):
     for smooth in ("0", "2"):
         main(["rig", "predict", *given, "--out", str(tmp_path / smooth), "--smooth", smooth])
         frames = json.loads((tmp_path / smooth / "poses3d.json").read_text())["frames"]
-        assert len(frames) == 60 and frames.pop(30) == dict(frame=30, people=[])
+        assert len(frames) == 60 and frames.pop(30) == dict(frame=30, time=None, people=[])
         xyz = np.array([[person["xyz"] for person in frame["people"]] for frame in frames], float)
         found.append(errors(xyz, np.delete(STAGE.joints, 30, axis=0)))
     assert (np.isnan(found[0]) == np.isnan(found[1])).all() and np.isnan(found[0]).any()
@@ -177,8 +177,9 @@ def test_the_true_rig_passes_and_the_cures_that_are_named_work(calibration, tmp_
     views = STAGE.detections()
     folder = write_openpose(tmp_path / "in", [views[0], views[3], views[2][7:], views[1]])
     command = ["rig", "check", str(calibration), str(folder), "--out"]
-    with pytest.raises(SystemExit, match="1"):
+    with pytest.raises(SystemExit) as stopped:
         main([*command, str(tmp_path / "a")])
+    assert stopped.value.code == 1 and "seem swapped" in capsys.readouterr().out
     cures = ["--offset", "cam_03=-7", "--camera", f"cam_02={folder / 'cam4_json'}"]
     main([*command, str(tmp_path / "b"), *cures, "--camera", f"cam_04={folder / 'cam2_json'}"])
     assert capsys.readouterr().out.endswith("The rig passes.\n")
@@ -189,7 +190,7 @@ def test_the_true_rig_passes_and_the_cures_that_are_named_work(calibration, tmp_
     assert read_image(summary["picture"]).std() > 10
 
 
-def test_poses_that_get_worse_late_in_a_take_are_no_time_offset(tmp_path):
+def test_poses_that_get_worse_late_in_a_recording_are_no_time_offset(tmp_path):
     still = stage(frames=1)
     calibration = still.write_toml(tmp_path / "a.toml")
     still.joints = still.joints.repeat(100, axis=0)
@@ -257,7 +258,7 @@ def test_bad_rig_input_is_named(calibration, tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             rig_predict(calibration, folder, tmp_path / "out", **options)
-    (folder / "cam2_json/cam2_000000000050_keypoints.json").write_text('{"people": [{}]}')
+    (folder / "cam2_json/cam2_000000000050_keypoints.json").write_text('{"people": [{"pose": 1}]}')
     with pytest.raises(InputError, match=r"0050_keypoints\.json"):
         rig_predict(calibration, folder, tmp_path / "out", fps=30)
     assert not (tmp_path / "out/poses3d.json").exists()

@@ -34,7 +34,7 @@ from mmpose_sfda.io.images import read_image
 from mmpose_sfda.io.videos import describe
 readers = dict(
     coco=lambda path: find_footage([path]), calibration=read_calibration, image=read_image,
-    poses=poses2d.read_mmpose_video, array=arrays.read_npy, pickle=arrays.read_pickle,
+    poses=poses2d.read_poses2d, array=arrays.read_npy, pickle=arrays.read_pickle,
     checkpoint=load_checkpoint, video=describe,
 )
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

@@ -2,6 +2,9 @@
 
 import json
 import random
+import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,13 +12,19 @@ import pytest
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
-from mmpose_sfda.io.footage import find_footage
+from mmpose_sfda.io.footage import find_footage, frame_numbers
 from mmpose_sfda.io.images import read_image, write_image
 from mmpose_sfda.io.pairing import pair
-from mmpose_sfda.io.poses2d import frame_numbers, read_frame_files, read_mmpose_video
+from mmpose_sfda.io.poses2d.json_files import read_mmpose_video, read_openpose
 from mmpose_sfda.io.poses3d import Frame3D, json_writer, read_poses
 from mmpose_sfda.io.videos import video_writer
 from mmpose_sfda.synthetic.scenes import ring_rig
+
+
+def alone(path):
+    """A new folder that holds only this file."""
+    return Path(shutil.copy(path, tempfile.mkdtemp(dir=path.parent))).parent
+
 
 POSE = [[10.5, 20, 0.9], [30, 40, 0.5], [0, 0, 0]]
 INSTANCE = dict(keypoints=[p[:2] for p in POSE], keypoint_scores=[p[2] for p in POSE])
@@ -24,7 +33,7 @@ PERSON = dict(xyz=[[1, 2, 3], [None] * 3], scores=[1, 0])
 FILES = dict(
     openpose=(
         dict(people=[dict(pose_keypoints_2d=np.ravel(POSE).tolist())]),
-        lambda path: read_frame_files(path.parent, [path]).read(0).tolist(),
+        lambda path: read_openpose(alone(path)).read(0).tolist(),
     ),
     mmpose=(
         [dict(frame_id=0, instances=[INSTANCE])],

@@ -91,28 +91,29 @@ def held_out_figures(calibration: Path, predicted: Path, view: int) -> list[floa
     They are the median miss in pixels, the joints a frame that miss by under 20, the mean
     deviation of a limb's length from its median as a percentage, and all the joints a frame.
     """
-    recording, take = RigOptions().load_poses(calibration, predicted, predicted)
-    rig, frames = recording.rig, range(len(take))
+    recording = RigOptions().open_usable(calibration, predicted)
+    poses = RigOptions().poses(recording, predicted)
+    rig, frames = recording.rig, poses.frames
     rest = [each for each in range(len(rig)) if each != view]
-    bodies = find_bodies(rig.cameras.take(rest), take.poses(frames)[:, rest])
-    seen = take.poses(frames)[bodies.frames, view]
+    bodies = find_bodies(rig.cameras.take(rest), poses.read(frames)[:, rest])
+    seen = poses.read(frames)[bodies.frames, view]
     misses = (rig.project(bodies.joints)[0][:, view, None] - seen[..., :2]).norm(dim=-1)
     misses = misses.where(seen[..., 2] > 0, torch.nan)
     nearest = misses.nanmedian(dim=-1).values.nan_to_num(torch.inf).argmin(dim=1)
     misses = misses[torch.arange(len(misses)), nearest]
-    tracker, spreads = Tracker(len(take)), []
+    tracker, spreads = Tracker(len(frames)), []
     ids = np.concatenate([tracker(f, bodies.joints[bodies.frames == f].numpy()) for f in frames])
-    ends = np.array([take.layout.indices(limb) for limb in _LIMBS])
+    ends = np.array([poses.layout.indices(limb) for limb in _LIMBS])
     lengths = bodies.joints[:, torch.as_tensor(ends)].diff(dim=2)[:, :, 0].norm(dim=-1)
     for person in np.unique(ids):
         own = lengths[ids == person]
-        if len(own) >= len(take) / 4:
+        if len(own) >= len(frames) / 4:
             spreads.append((own / own.nanmedian(dim=0).values - 1).abs().flatten())
     return [
         float(misses.nanmedian()),
-        float((misses < 20).sum() / len(take)),
+        float((misses < 20).sum() / len(frames)),
         100 * float(torch.cat(spreads).nanmean()),
-        float((bodies.scores > 0).sum() / len(take)),
+        float((bodies.scores > 0).sum() / len(frames)),
     ]
 
 

@@ -9,7 +9,7 @@ from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.io.calibration import Calibration
 from mmpose_sfda.io.calibration.world import UNITS, UP_AXES
 from mmpose_sfda.multiview.rooms import focus, sees, shared_space
-from mmpose_sfda.rig.diagnosis.cures import inversions
+from mmpose_sfda.rig.diagnosis.corrections import inversions
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 from mmpose_sfda.skeletons.convert import convert
 from mmpose_sfda.skeletons.names import canonical, is_human
@@ -19,7 +19,7 @@ _RIGS = 30.0, 300_000.0  # millimetres between the farthest two cameras
 
 
 def size_faults(rig: Rig, sizes: Mapping[str, tuple[int, int]]) -> tuple[list[Fault], Rig]:
-    """Where the footage's `sizes` are not the calibration's. Scaling the rig may cure that."""
+    """Cameras whose footage has another size than was calibrated. Also the rig, scaled to fit."""
     faults, cameras = [], {name: rig.cameras.take(view) for view, name in enumerate(rig.names)}
     for name, size in sizes.items():
         expected = cameras[name].size
@@ -94,8 +94,9 @@ def world_faults(
             likely = min(UNITS, key=lambda each: max(UNITS[each] / unit, unit / UNITS[each]))
             cure = (
                 f"Give --units={likely}."
-                if likely != units
-                else "Calibrate with the board's true size."
+                if _TORSOS[0] < length * UNITS[likely] / UNITS[units] < _TORSOS[1]
+                else f"No unit explains that, as an adult's is about {_TORSO:.0f} mm. Calibrate "
+                "with the board's true size."
             )
             message = (
                 f"The unit seems wrong: read in {units}, a person's torso is {length:.4g} mm "

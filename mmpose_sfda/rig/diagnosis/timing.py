@@ -1,8 +1,11 @@
-"""Faults in a take's clock that its files show."""
+"""Faults in timing that the files show: unequal frame counts, gaps and frame rates."""
 
 from collections.abc import Iterator, Mapping
 
-from mmpose_sfda.io.takes import Pictures, Take
+import numpy as np
+
+from mmpose_sfda.io.rig_poses import RigPoses
+from mmpose_sfda.io.videos import Video
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 
 _COUNTS = "The frame counts disagree: {}. If the cameras did not start together, give --offset."
@@ -12,29 +15,33 @@ _STARTS = (
 )
 
 
-def count_faults(take: Take) -> Iterator[Fault]:
-    """Cameras that have other frames than the rest."""
-    numbers = [source.numbers for source in take.sources]
+def count_faults(poses: RigPoses) -> Iterator[Fault]:
+    """Cameras that have other frames than the rest. A gap that all cameras share is no fault."""
+    # A file that lists only the frames with a pose says nothing of the others.
+    views = [view for view, source in enumerate(poses.sources) if source.complete]
+    spans = {poses.names[view]: poses.sources[view].span for view in views}
     for values, verb, message in [
-        ([len(each) for each in numbers], "has", _COUNTS),
-        ([each.start for each in numbers], "at", _STARTS),
+        ([len(each) for each in spans.values()], "has", _COUNTS),
+        ([each.start for each in spans.values()], "at", _STARTS),
     ]:
-        if len(set(values)) > 1 and len(set(take.offsets)) == 1:
-            listed = ", ".join(f"{name} {verb} {value}" for name, value in zip(take.names, values))
-            yield Fault("frames", take.names, message.format(listed))
-    for name, source in zip(take.names, take.sources):
-        if source.missing:
-            yield Fault(
-                "frames",
-                (name,),
-                f"Camera {name} has no file for {source.missing} frame(s). They count as empty.",
+        if len(set(values)) > 1 and len(set(poses.offsets)) == 1:
+            listed = ", ".join(f"{name} {verb} {value}" for name, value in zip(spans, values))
+            yield Fault("frames", poses.names, message.format(listed))
+    anyone = np.unique(np.concatenate(poses.numbers))
+    for view in views:
+        name, own = poses.names[view], poses.numbers[view]
+        if len(missing := np.setdiff1d(anyone[(anyone > own[0]) & (anyone < own[-1])], own)):
+            message = (
+                f"Camera {name} has no {'file' if poses.sources[view].origin.is_dir() else 'data'} "
+                f"for {len(missing)} frame(s), the first being {missing[0]}. They count as empty."
             )
+            yield Fault("frames", (name,), message)
 
 
-def rate_faults(pictures: Mapping[str, Pictures]) -> Iterator[Fault]:
+def rate_faults(videos: Mapping[str, Video]) -> Iterator[Fault]:
     """Videos that drift apart by more than a frame."""
-    longest = max((each.frames for each in pictures.values()), default=0)
-    rates = {name: each.fps for name, each in pictures.items() if each.fps}
+    longest = max((each.frames for each in videos.values()), default=0)
+    rates = {name: each.fps for name, each in videos.items() if each.fps}
     if rates and (max(rates.values()) / min(rates.values()) - 1) * longest > 1:
         listed = ", ".join(f"{name} has {rate:.5g}" for name, rate in rates.items())
         message = (
