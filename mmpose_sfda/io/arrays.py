@@ -11,10 +11,11 @@ import scipy.io
 
 from mmpose_sfda.compat.pickles import Unpickler
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.files import too_deep
+from mmpose_sfda.io.files import cannot_open, not_utf8, too_deep
 
 _CONTAINERS = (dict, list, tuple, np.ndarray)
 _MAX_DEPTH = 64
+_BINARY = {".npy", ".npz", ".pkl", ".pickle", ".mat", ".h5", ".hdf5", ".slp"}
 # A pickle can repeat a part by naming it. Unfolded, it may hold so many values for each byte.
 _VALUES_PER_BYTE = 64
 
@@ -29,6 +30,10 @@ def parsing(path: Path, expected: str, cure: str = "Download it again.") -> Iter
     except RecursionError as error:
         raise too_deep(path) from error
     except Exception as error:  # a damaged file can raise nearly anything
+        if isinstance(error, OSError) and error.filename:
+            raise cannot_open(error.filename, error) from error
+        if isinstance(error, UnicodeDecodeError) and path.suffix.lower() not in _BINARY:
+            raise not_utf8(path) from error
         raise InputError(
             f"Cannot use {path} ({type(error).__name__}: {error}). It should hold {expected}. "
             f"{cure}"

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -75,15 +76,46 @@ def too_deep(path: Path) -> InputError:
     return InputError(f"{path} is nested too deeply to be data. Check the path.")
 
 
+def not_utf8(path: Path) -> InputError:
+    """The error for text in an encoding that is not read."""
+    return InputError(f"{path} is not text in UTF-8. Save or export it again, as UTF-8.")
+
+
+def check_readable(path: Path) -> int:
+    """Stop, with the cause, unless `path` is a file that may be read. Returns its size."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise InputError(f"{path} is {kind}. Name a file.")
+        path.open("rb").close()
+    except OSError as error:
+        raise cannot_open(path, error) from error
+    return status.st_size
+
+
+def cannot_open(path: str | Path, error: OSError) -> InputError:
+    """The error for a file that the system did not let us read, whatever it holds."""
+    if isinstance(error, PermissionError):
+        return InputError(f"There is no permission to read {path}. Ask its owner for it.")
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        return InputError(f"Cannot read {path}: {error.strerror}. Check the path and its disk.")
+    if os.path.islink(path):
+        return InputError(
+            f"{path} is a link to {os.readlink(path)}, which does not exist. Mend the link."
+        )
+    return InputError(f"{path} does not exist. Check the path.")
+
+
 def read_json(path: str | Path) -> Any:
     """The value in a JSON file."""
     path = Path(path)
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Check the path and `data_root`.")
-    if path.stat().st_size > MAX_JSON_BYTES:
+    if check_readable(path) > MAX_JSON_BYTES:
         raise InputError(f"{path} is over {MAX_JSON_BYTES >> 30} GiB. Use a part of it.")
     try:
         return json.loads(path.read_bytes())
+    except UnicodeError as error:
+        raise not_utf8(path) from error
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}. Export it again.") from error
     except RecursionError as error:

@@ -6,29 +6,33 @@ import pytest
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.coco import read_boxes
 from mmpose_sfda.io.files import atomic
+from mmpose_sfda.io.images import write_image
+
+
+@pytest.fixture
+def image(tmp_path):
+    write_image(tmp_path / "images/é 1.jpg", np.zeros((50, 100, 3), np.uint8))
 
 
 def coco(**annotation):
     return dict(
         images=[dict(id=7, file_name="é 1.jpg", width=100, height=50)],
-        annotations=[{"id": 1, "image_id": 7, "bbox": [10, 20, 30, 40], **annotation}],
+        annotations=[{"id": 1, "image_id": 7, "bbox": [40, 20, 30, 40], **annotation}],
     )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_boxes_are_read_and_clipped(tmp_path, encoding):
+def test_boxes_are_read_and_clipped(tmp_path, image, encoding):
     path = tmp_path / "boxes.json"
     path.write_text(json.dumps(coco(image_id="7"), ensure_ascii=False), encoding=encoding)
     [box] = read_boxes(path)
-    assert box.xyxy.tolist() == [10, 20, 40, 49]
+    assert box.xyxy.tolist() == [40, 20, 70, 49]
     assert box.path == tmp_path / "images/é 1.jpg"
     (tmp_path / "é 1.jpg").touch()
     assert read_boxes(path)[0].path == tmp_path / "é 1.jpg"
 
 
-@pytest.mark.parametrize(
-    "change", [dict(iscrowd=1), dict(bbox=[5, 5, 0, 9]), dict(bbox=[200, 0, 5, 5])]
-)
+@pytest.mark.parametrize("change", [dict(iscrowd=1), dict(bbox=[5, 5, 0, 9]), dict(iscrowd="True")])
 def test_crowds_and_empty_boxes_are_dropped(tmp_path, change):
     (tmp_path / "a.json").write_text(json.dumps(coco(**change)))
     assert read_boxes(tmp_path / "a.json") == []
@@ -52,7 +56,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, cause):
         read_boxes(tmp_path / "bad.json")
 
 
-def test_any_damage_gives_boxes_or_a_clear_error(tmp_path):
+def test_any_damage_gives_boxes_or_a_clear_error(tmp_path, image):
     rng = np.random.default_rng(0)
     junk = [None, "", "x", -1, 1e30, [], {}, [[1]], True, [1, 2, 3, "4"]]
     outcomes = set()

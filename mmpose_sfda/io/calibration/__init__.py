@@ -12,6 +12,7 @@ from mmpose_sfda.io.calibration import opencv, toml  # noqa: F401 (they register
 from mmpose_sfda.io.calibration.datasets import PANOPTIC_AXES, read_panoptic_rig, read_voxelpose_rig
 from mmpose_sfda.io.calibration.table import CALIBRATIONS, StoredCameras
 from mmpose_sfda.io.calibration.world import UNITS, UP_AXES, in_our_world
+from mmpose_sfda.io.files import check_readable
 
 __all__ = [
     "CALIBRATIONS",
@@ -60,13 +61,11 @@ def read_calibration(
         ('back', 'side', 'top')
     """
     path = Path(path).expanduser()
-    if not path.is_file():
-        raise InputError(f"The calibration {path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
+    if check_readable(path) > MAX_BYTES:
         raise InputError(
             f"{path} is over {MAX_BYTES >> 20} MiB, too large for a calibration. Check the path."
         )
-    with parsing(path, _EXPECTED, "Export it again, as UTF-8."):
+    with parsing(path, _EXPECTED, "Correct it, or export it again."):
         found = CALIBRATIONS.find(path)
         cameras, own_units, own_up, sized = found.read(path)
         if len(dict(cameras)) < len(cameras):
