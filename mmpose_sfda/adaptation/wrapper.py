@@ -1,5 +1,6 @@
 """What the models that train a top-down MMPose estimator on batched views have in common."""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -49,8 +50,10 @@ class EstimatorWrapper(BaseModel):
 
     def forward(self, mode: str = "tensor", **batch: Any) -> Any:
         if mode == "loss":
-            with torch.autocast(self.data_preprocessor.device.type, enabled=False):
-                return self.loss(**batch)  # a stock config's AMP would round the geometry
+            device = self.data_preprocessor.device.type
+            has_amp = torch.is_autocast_enabled(device)  # a stock config's would round the geometry
+            with torch.autocast(device, enabled=False) if has_amp else contextlib.nullcontext():
+                return self.loss(**batch)
         return self.reported(batch["inputs"], batch.get("data_samples"), mode=mode)
 
     def val_step(self, data: dict[str, Any]) -> list[PoseDataSample]:

@@ -1,5 +1,6 @@
 """Our parts in MMPose's own configs: its loops, its loader, its pipeline and its scripts."""
 
+import copy
 import json
 
 import numpy as np
@@ -65,7 +66,7 @@ def configured(folder, base=RESNET, options=(), data=None):
     config.merge_from_dict(
         (SMALL if base == RESNET else {}) | dict(load_from=str(folder / "source.pth"))
     )
-    config.merge_from_dict(dict(options))
+    config.merge_from_dict(copy.deepcopy(dict(options)))
     torch.manual_seed(0)
     torch.save(MODELS.build(config.model.estimator).state_dict(), folder / "source.pth")
     config.dump(folder / "config.py")
