@@ -52,6 +52,7 @@ SAVED_AS = dict(
     european=lambda text: text.replace(",", ";").replace(".", ","),
     tabs=lambda text: text.replace(",", "\t").replace("coords", "Coords"),
     titled=lambda text: "Mouse 7,day 2\n\n" + text.replace("\n", ",,\n,,,\n"),
+    mirrored=lambda text: "\n".join(",".join(row.split(",")[::-1]) for row in text.split("\n")),
     reversed=lambda text: "\n".join(text.split("\n")[:4] + text.split("\n")[:3:-1]),
 )
 
@@ -59,18 +60,24 @@ SAVED_AS = dict(
 @pytest.mark.parametrize("style", SAVED_AS)
 def test_deeplabcuts_csv_as_people_save_it(table, style):
     table.write_text(SAVED_AS[style](table.read_text("utf-8")), "utf-8", newline="")
-    assert_read(table)
+    if style == "mirrored":
+        assert_read(table, poses=POSES[:, ::-1, ::-1], names=NAMES[::-1])
+    else:
+        assert_read(table)
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda text: text.encode("utf-16"), "as UTF-8"),
-        (lambda text: text.rpartition(",")[0].encode(), "Line 7 of .* is not a frame"),
+        (lambda text: text.rpartition(",")[0].encode(), "Line 7 of .* ends within"),
         (lambda text: text.replace("\n4,", "\n4,?").encode(), "Line 6 of .* in place of a number"),
         (lambda text: text.replace("\n4,", "\n3,").encode(), "frame 3 more than once"),
         (lambda text: text.replace("likelihood", "z").encode(), "3D poses"),
         (lambda text: text.replace("\n10,", "\n99999999,").encode(), "span over"),
+        (lambda text: text.replace("\n3,", "\n3,1,").encode(), "Line 5 of .* more cells"),
+        (lambda text: text.replace("\n4,", "\nmean,").encode(), "labelled 'mean'"),
+        (lambda text: text.replace("coords", "axes").encode(), "header row `coords`"),
         (lambda _: b"time,x\n1,2\n", "Use one of: .*DeepLabCut's CSV.*SLEAP"),
     ],
 )

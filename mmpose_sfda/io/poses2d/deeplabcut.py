@@ -1,7 +1,9 @@
 """DeepLabCut's tables of predictions or labels, which Lightning Pose and `--csv` write too."""
 
 import csv
+import itertools
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.arrays import parsing
+from mmpose_sfda.io.footage import IMAGE_SUFFIXES
 from mmpose_sfda.io.hdf5 import open_hdf5, pandas_frame
 from mmpose_sfda.io.poses2d.base import EXPORT_AGAIN, POSE_FORMATS, Poses2D, image_numbers
 from mmpose_sfda.skeletons.layout import Layout
@@ -17,19 +20,37 @@ _EXPECTED = "DeepLabCut's table, with x, y and likelihood for each body part"
 _COORDS = "x", "y", "likelihood"
 _LANDMARKS = "single"  # the "individual" that holds a project's unique body parts
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
-_HEAD_BYTES, _MAX_BYTES = 1 << 22, 1 << 31
+_HEAD_BYTES, _MOST_HEADER_ROWS, _MAX_BYTES = 1 << 16, 100, 1 << 31
+type _Column = tuple[str, ...]  # individual, body part and coordinate
+type _Rows = Iterator[tuple[int, list[str]]]
+
+
+def _frame_numbers(path: Path, rows: Sequence[str]) -> list[int]:
+    """From row labels that are all whole numbers, or all images."""
+    images = bool(rows) and Path(rows[0]).suffix.lower() in IMAGE_SUFFIXES
+    pattern = re.compile(r".*\.\w+" if images else r"([+-]?[0-9]{1,15})([.,]0*)?")
+    for row in rows:
+        if not pattern.fullmatch(row):
+            raise InputError(
+                f"{path} has a row labelled {row[:40]!r}, which is no frame number or image. "
+                "Correct or remove that row."
+            )
+    return image_numbers(rows, path) if images else [int(pattern.sub(r"\1", r)) for r in rows]
 
 
 def _table_poses(
-    path: Path, rows: Sequence[str], columns: Sequence[tuple[str, ...]], values: np.ndarray
+    path: Path, rows: Sequence[str], columns: Sequence[_Column], values: np.ndarray
 ) -> Poses2D:
-    """From row labels, columns as (individual, body part, coordinate), and their numbers."""
+    """From the labels of the rows and columns, and the numbers in the cells."""
     if any(coord == "z" for *_, coord in columns):
         raise InputError(f"{path} holds 3D poses. Use each camera's 2D table.")
     used = {n: column for n, column in enumerate(columns) if column[2] in _COORDS}
     animals = {n: column for n, column in used.items() if column[0] != _LANDMARKS} or used
     if len(set(animals.values())) < len(animals):
-        raise InputError(f"{path} has a body part's column twice. Keep one model's columns.")
+        raise InputError(
+            f"{path} has a body part's column twice. Keep one model's columns, under "
+            "a header row `individuals` if there are several animals."
+        )
     individuals, names = (
         {name: n for n, name in enumerate(dict.fromkeys(c[level] for c in animals.values()))}
         for level in (0, 1)
@@ -42,11 +63,7 @@ def _table_poses(
     poses = np.full((len(rows), len(individuals), len(names), 3), [np.nan, np.nan, 1], np.float32)
     for n, (individual, name, coord) in animals.items():
         poses[:, individuals[individual], names[name], _COORDS.index(coord)] = values[:, n]
-    if all(re.fullmatch(r"[+-]?[0-9]{1,15}([.,]0*)?", row) for row in rows):
-        numbers = [int(re.split("[.,]", row)[0]) for row in rows]
-    else:  # a row for each image
-        numbers = image_numbers(rows, path)
-    found = Poses2D.of_array(path, numbers, poses, Layout.listed(list(names)))
+    found = Poses2D.of_array(path, _frame_numbers(path, rows), poses, Layout.listed(list(names)))
     if landmarks := dict.fromkeys(used[n][1] for n in used if n not in animals):
         found.note = f"the unique body parts {', '.join(landmarks)} are left out"
     return found
@@ -68,14 +85,15 @@ def read_deeplabcut_h5(path: Path) -> Poses2D:
 
 
 def _separator(path: Path) -> str | None:
-    """What follows the word that begins the row of body parts, if there is that row."""
+    """The character beside the name of one of DeepLabCut's header rows, if there is such a row."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).replace(b"\0", b"")  # so that UTF-16 is refused by its name
-    found = re.search(rb"(?i)\bbodyparts[\"' ]*([,;\t|])", head)
-    return found[1].decode() if found else None
+    word, beside = rb"\b(?:scorer|bodyparts)\b", rb"([,;\t|])"
+    found = re.search(rb'(?im)%b[" ]*%b|%b[" ]*%b[" \r]*$' % (word, beside, beside, word), head)
+    return (found[1] or found[2]).decode() if found else None
 
 
-def _filled_rows(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _filled_rows(path: Path, separator: str) -> _Rows:
     """Each row that has any text, with its line number."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -87,6 +105,39 @@ def _filled_rows(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"{path} is not in UTF-8. Save it again, as UTF-8.") from error
 
 
+def _header(path: Path, lines: _Rows) -> tuple[dict[int, _Column], slice, int]:
+    """Read up to the row `coords`: the coordinates' columns, the label's, and how many in all."""
+    rows = {}
+    for _, cells in itertools.islice(lines, _MOST_HEADER_ROWS):
+        words = [cell.lower() for cell in cells]
+        rows |= {level: cells for level in ("individuals", "bodyparts") if level in words}
+        if "coords" in words and "bodyparts" in rows:
+            break
+    else:
+        raise InputError(
+            f"{path} lacks the header row `{'coords' if 'bodyparts' in rows else 'bodyparts'}`. "
+            + EXPORT_AGAIN
+        )
+    individuals = rows.get("individuals", [""] * len(words))
+    columns = {
+        n: (individuals[n], rows["bodyparts"][n], word)
+        for n, word in enumerate(words)
+        if word in (*_COORDS, "z")
+    }
+    first = words.index("coords")  # an image's path takes the unnamed columns after it too
+    label = slice(first, next((n for n, word in enumerate(words) if n > first and word), None))
+    return columns, label, len(words)
+
+
+def _number(text: str, separator: str) -> float:
+    try:
+        return float(text if separator == "," else text.replace(",", "."))
+    except ValueError:
+        if text.lower() in _MISSING:
+            return np.nan
+        raise ValueError(f"has {text[:40]!r} in place of a number") from None
+
+
 @POSE_FORMATS.register(
     "DeepLabCut's CSV", ".csv", ".tsv", recognise=lambda path: bool(_separator(path))
 )
@@ -96,40 +147,22 @@ def read_deeplabcut_csv(path: Path) -> Poses2D:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is over {_MAX_BYTES >> 30} GiB. Use a part of it.")
         separator = _separator(path) or ","
-        lines, header = _filled_rows(path, separator), dict[str, list[str]]()
-        for _, cells in lines:
-            level = next(filter(None, cells)).lower()
-            if level in ("individuals", "bodyparts", "coords"):
-                header[level] = cells
-            if level == "coords":
-                break
-        coords = [cell.lower() for cell in header["coords"]]
-        used = [n for n, coord in enumerate(coords) if coord in (*_COORDS, "z")]
-        levels = header.get("individuals", [""] * len(coords)), header["bodyparts"], coords
-        columns = [tuple(level[n] for level in levels) for n in used]
-        rows, values = [], []
+        lines = _filled_rows(path, separator)
+        columns, label, width = _header(path, lines)
+        rows, values = [], array("f")
         for line, cells in lines:
-            label = "/".join(filter(None, cells[: used[0]]))
-            # A row may lack its last, empty cells, but it cannot end within a keypoint.
-            cut = len(cells) <= used[-1] and coords[len(cells)] != "x"
-            if not label or cut or any(cells[len(coords) :]):
+            try:
+                # A row may lack its last, empty cells, but it cannot end within a keypoint.
+                if len(cells) in columns and columns[len(cells)][2] != "x":
+                    raise ValueError("ends within a keypoint")
+                if any(cells[width:]):
+                    raise ValueError("has more cells than the header")
+                cells += [""] * (width - len(cells))
+                values.extend(_number(cells[n], separator) for n in columns)
+            except ValueError as error:
                 raise InputError(
-                    f"Line {line} of {path} is not a frame with {len(used)} values, as the header "
-                    "has it. Correct or remove that line."
-                )
-            texts = (cells[n] if n < len(cells) else "" for n in used)
-            values.append(np.array([_number(text, path, line) for text in texts], np.float32))
-            rows.append(label)
-        return _table_poses(path, rows, columns, np.reshape(values, (len(rows), len(used))))
-
-
-def _number(text: str, path: Path, line: int) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        if text.lower() in _MISSING:
-            return np.nan
-        raise InputError(
-            f"Line {line} of {path} has {text[:40]!r} in place of a number. Correct that cell, or "
-            "remove the line."
-        ) from None
+                    f"Line {line} of {path} {error}. Correct or remove that line."
+                ) from None
+            rows.append("/".join(filter(None, cells[label])))
+        table = np.reshape(values, (len(rows), len(columns)))
+        return _table_poses(path, rows, list(columns.values()), table)

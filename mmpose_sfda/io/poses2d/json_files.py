@@ -166,7 +166,8 @@ def _mmpose_layout(contents: Any) -> Layout | None:
         return None
     meta = contents["meta_info"]
     names = sorted(meta["keypoint_id2name"].items(), key=lambda item: int(item[0]))
-    return Layout.listed([str(name) for _, name in names], meta["skeleton_links"])
+    links = [[int(end) for end in link] for link in meta["skeleton_links"]]
+    return Layout.listed([str(name) for _, name in names], links)
 
 
 @POSE_FORMATS.register(
