@@ -1,5 +1,6 @@
 """A user's images, videos and COCO files, as one list of clips."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,9 +16,9 @@ import numpy as np
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io import videos
 from mmpose_sfda.io.coco import Box, parse_annotations
-from mmpose_sfda.io.decoding import holds_video
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.images import read_image
+from mmpose_sfda.io.packets import holds_video
 from mmpose_sfda.io.sequences import frame_numbers
 from mmpose_sfda.io.stacks import is_stack
 
@@ -28,7 +29,7 @@ def _suffixes(names: str) -> set[str]:
     return {f".{name}" for name in names.split()}
 
 
-IMAGE_SUFFIXES = _suffixes("jpg jpeg jpe jfif png bmp tif tiff webp pgm ppm pnm jp2")
+IMAGE_SUFFIXES = _suffixes("jpg jpeg jpe jfif png bmp tif tiff webp pgm ppm pnm jp2 gif")
 # A file with one of these is a video, or is reported. With any other, its contents decide.
 VIDEO_SUFFIXES = _suffixes(
     "mp4 m4v mov avi mkv webm mpg mpeg mts m2ts ts wmv asf flv 3gp ogv mxf vob dv y4m h264 264 "
@@ -37,6 +38,7 @@ VIDEO_SUFFIXES = _suffixes(
 _UNSUPPORTED = _suffixes("heic heif avif jxl exr dng cr2 cr3 nef arw orf raf rw2")
 # Not worth a look, since a folder may hold millions. FFmpeg would play text, and playlists.
 _DATA = _suffixes("json txt csv xml yml yaml toml npy npz pkl mat h5 m3u8 m3u mpd ffconcat")
+_ANIMATED = {".gif": b"GIF", ".png": b"acTL", ".webp": b"ANIM"}  # what such a file holds early on
 MAX_FILES, MAX_DEPTH = 2_000_000, 64
 RESULTS_MARK = ".mmpose-sfda"  # a file in each folder of results, which is never footage
 _THREADS = 4
@@ -81,7 +83,7 @@ class Footage:
         self, index: int, pairs: Iterator[tuple[int, int]]
     ) -> Iterator[tuple[int, int, np.ndarray]]:
         clip, numbers, failed = self.clips[index], [frame for _, frame in pairs], []
-        for number, image in zip(numbers, videos.read_frames(clip.path, numbers)):
+        for number, image in zip(numbers, videos.read_frames(clip.path, numbers, clip.video)):
             if image is None:
                 failed.append(number)
             else:
@@ -113,8 +115,11 @@ def natural_order(path: Path) -> list[str | int]:
 
 
 def is_video(path: Path) -> bool:
-    """Whether `path` is a video, under whatever suffix, or a TIFF stack."""
+    """Whether `path` is a video, under whatever suffix, an animated image or a TIFF stack."""
     suffix = path.suffix.lower()
+    if suffix in _ANIMATED:
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            return _ANIMATED[suffix] in file.read(4096) and holds_video(path)
     if suffix in IMAGE_SUFFIXES:
         return is_stack(path)
     if suffix in _DATA or suffix in _UNSUPPORTED or path.is_dir():
@@ -124,7 +129,7 @@ def is_video(path: Path) -> bool:
 
 def is_image(path: Path) -> bool:
     """Whether `path` is a single picture."""
-    return path.suffix.lower() in IMAGE_SUFFIXES and not is_stack(path)
+    return path.suffix.lower() in IMAGE_SUFFIXES and not is_video(path)
 
 
 def walk(folder: Path, skipped: dict[str, str] | None = None) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,13 +10,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import atomic
 
 MAX_PIXELS = 150_000_000
+AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH  # but without alpha, and upright
 # What Pillow raises on a broken file.
-DAMAGE = OSError, ValueError, SyntaxError, TypeError, LookupError, EOFError
+DAMAGE = OSError, ValueError, SyntaxError, TypeError, LookupError, OverflowError, struct.error
 
 
 def unreadable(path: str | Path) -> InputError:
@@ -31,27 +35,44 @@ def check_size(path: str | Path, width: float, height: float) -> None:
         raise InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
-@contextlib.contextmanager
-def opened_image(path: str | Path) -> Iterator[Image.Image]:
-    """The file with only its header read. Damage that the block meets becomes an `InputError`."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path)
-        with image:
-            check_size(path, *image.size)
-            yield image
-    except Image.DecompressionBombError:
-        check_size(path, MAX_PIXELS, MAX_PIXELS)
-    except InputError:
-        raise
-    except DAMAGE as error:
-        raise unreadable(path) from error
+def is_tiff(path: str | Path) -> bool:
+    """Whether it is named as a TIFF file."""
+    return Path(path).suffix.lower() in (".tif", ".tiff")
+
+
+def tiff_pages(path: str | Path) -> Iterator[ImageFileDirectory_v2]:
+    """The tags of each page of a TIFF file, at any depth of pixel, up to any damage."""
+    with contextlib.suppress(*DAMAGE), open(path, "rb") as file:
+        head, seen = file.read(16), {0}
+        head = head if 43 in head[2:4] else head[:8]  # 43 marks BigTIFF
+        start = ImageFileDirectory_v2(head).next
+        while start not in seen:
+            seen.add(start)
+            file.seek(start)
+            with warnings.catch_warnings(action="ignore"):  # Pillow's, on a page that is cut off
+                (tags := ImageFileDirectory_v2(head)).load(file)
+            if Tag.ImageWidth not in tags or Tag.ImageLength not in tags:
+                return
+            yield tags
+            start = tags.next
 
 
 def image_size(path: str | Path) -> tuple[int, int]:
     """(width, height) as stored, from the header alone."""
-    with opened_image(path) as image:
-        return image.size
+    try:
+        if is_tiff(path) and (tags := next(tiff_pages(path), None)):
+            size = tags[Tag.ImageWidth], tags[Tag.ImageLength]
+        else:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+                with Image.open(path) as image:
+                    size = image.size
+    except Image.DecompressionBombError:
+        size = MAX_PIXELS, MAX_PIXELS
+    except DAMAGE as error:
+        raise unreadable(path) from error
+    check_size(path, *size)
+    return size
 
 
 def bit_depth(values: np.ndarray) -> int:
@@ -78,10 +99,17 @@ def eight_bit(values: np.ndarray, bits: int | None = None) -> np.ndarray:
     return cv2.cvtColor(values, cv2.COLOR_GRAY2BGR) if values.ndim == 2 else values
 
 
+def decode_image(data: np.ndarray) -> np.ndarray | None:
+    """The grey or BGR values in an image file's bytes, at their own depth; None if damaged."""
+    with contextlib.suppress(cv2.error):
+        return cv2.imdecode(data, AS_STORED)
+    return None
+
+
 def read_image(path: str | Path) -> np.ndarray:
     """The image in 8-bit colour, turned as its EXIF says. An 8-bit file is as MMPose loads it."""
     image_size(path)
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    image = decode_image(np.fromfile(path, np.uint8))
     if image is None:
         raise unreadable(path)
     return eight_bit(image)

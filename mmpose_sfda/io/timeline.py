@@ -1,10 +1,14 @@
 """Frame numbers and times, from a video's timestamps."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
+
+from mmpose_sfda.errors import InputError
 
 MAX_FRAMES = 10_000_000
 _SLACK = 0.25  # of a period: how far a steady camera's step may be from a whole number of them
@@ -19,18 +23,36 @@ class Video:
     fps: float  # 0 if the file does not say
     numbers: np.ndarray = field(repr=False)  # of the frames that exist, rising from 0
     times: np.ndarray = field(repr=False)  # theirs, in seconds from the first; NaN without a rate
-    fault: str = ""  # a sentence, if the file is cut off
+    fault: str = ""  # a sentence, if the file is cut off or damage has taken frames from it
+    index: Any = field(default=None, repr=False)  # the decoder's own, to spare it a second pass
 
     @property
     def frames(self) -> int:
         """One past the last frame's number."""
         return int(self.numbers[-1]) + 1
 
+    @property
+    def gaps(self) -> list[list[int]]:
+        """The first and last number of each run of dropped frames."""
+        before = np.flatnonzero(np.diff(self.numbers) > 1)
+        return np.c_[self.numbers[before] + 1, self.numbers[before + 1] - 1].tolist()
+
     def time_of(self, numbers: ArrayLike) -> np.ndarray:
         """Seconds from the first frame. Numbers in a gap or past an end get even times."""
         wanted = np.asarray(numbers, float)
         beyond = wanted - wanted.clip(0, self.frames - 1)
-        return np.interp(wanted, self.numbers, self.times) + beyond / (self.fps or np.nan)
+        # Only the span that is wanted, so that asking for one frame is quick.
+        ends = [wanted.min(initial=self.frames), wanted.max(initial=0)]
+        first, last = np.searchsorted(self.numbers, np.ceil(ends).astype(int))
+        span = slice(max(0, min(first, last) - 1), last + 1)
+        within = np.interp(wanted, self.numbers[span], self.times[span])
+        return within + beyond / (self.fps or np.nan)
+
+
+def check_length(path: Path, frames: float) -> None:
+    """Refuse a video that is past the limit on frames."""
+    if frames > MAX_FRAMES:
+        raise InputError(f"{path} spans over {MAX_FRAMES:,} frames. Cut it into parts.")
 
 
 def _is_cadence(periods: np.ndarray) -> bool:

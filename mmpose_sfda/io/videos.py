@@ -1,7 +1,7 @@
 """Videos and TIFF stacks, read and written one frame at a time, upright and in BGR."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -11,44 +11,45 @@ import cv2
 import numpy as np
 
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io import stacks
-from mmpose_sfda.io.decoding import Converter, Index, decode, opened, read_index, too_long
+from mmpose_sfda.io.decoding import Converter, decode, first_frame
 from mmpose_sfda.io.files import atomic
-from mmpose_sfda.io.images import unreadable
-from mmpose_sfda.io.timeline import MAX_FRAMES, Video, number_frames
+from mmpose_sfda.io.images import is_tiff, unreadable
+from mmpose_sfda.io.packets import ends_early, opened, read_index
+from mmpose_sfda.io.stacks import decode_stack, describe_stack
+from mmpose_sfda.io.timeline import Video, check_length, number_frames
 
 __all__ = ["Video", "describe", "read_frame", "read_frames", "video_writer"]
 
 _USUAL_FPS = 25
-_Frames = Iterator[tuple[int, Callable[[], np.ndarray | None]]]
+_BT601 = 6
+_SHORT_BY = 2.5  # frames by which a header's length may be off
+_Frames = Generator[tuple[int, Callable[[], np.ndarray | None]]]
 
 
-def _scan(path: Path) -> tuple[Video, Index]:
-    index = read_index(path)
-    with contextlib.closing(decode(path, index.places, threads=False)) as frames:
-        place, first = next(frames, (0, None))
-    if first is None:
+def _describe_video(path: Path) -> Video:
+    with opened(path) as (container, stream):
+        index = read_index(container, stream, path)
+        tick, cut = float(stream.time_base), ends_early(path, container.format.name)
+        stated, coded = float(stream.guessed_rate or 0), float(stream.codec_context.framerate or 0)
+    if (first := first_frame(path, index)) is None:
         raise unreadable(path)
     # A recording that begins between key frames begins where it can be shown.
-    start = min(place, index.first_key)
-    index = index._replace(places=index.places - start)
-    times = index.times[start:] - index.times[start]
-    with opened(path) as (_, stream):
-        if np.isnan(times[0]):
-            numbers, fps = np.arange(len(times)), float(stream.codec_context.framerate or 0)
-            times = numbers / (fps or np.nan)
-        else:
-            stated = float(stream.guessed_rate or 0)
-            numbers, fps = number_frames(times, stated, float(stream.time_base))
-    if numbers[-1] >= MAX_FRAMES:
-        raise too_long(path)
+    index = index.since(min([first.pts or 0, *index.keys[:1]]))
+    if np.isnan((times := index.times)[0]):
+        numbers, fps = np.arange(len(times)), coded
+        times = numbers / (fps or np.nan)
+    else:
+        numbers, fps = number_frames(times, stated, tick)
+    check_length(path, numbers[-1] + 1)
     fault = ""
-    if index.lacking * fps > 2.5:
+    if cut or index.lacking * fps > _SHORT_BY:
+        fault = f"{path} is cut off after frame {numbers[-1]}. Copy or download it again."
+    elif index.lost_to_damage(numbers):
         fault = (
-            f"{path} is cut off after frame {numbers[-1]}: its last {index.lacking:.2f} s are "
-            "missing. Copy or download it again."
+            f"{path} is damaged, and lacks {numbers[-1] + 1 - len(numbers)} frame(s). "
+            "Copy or download it again."
         )
-    return Video(Converter(first).size, fps, numbers, times, fault), index
+    return Video(Converter(first).size, fps, numbers, times, fault, index)
 
 
 def describe(path: str | Path) -> Video:
@@ -60,30 +61,31 @@ def describe(path: str | Path) -> Video:
         (60, 40, 25.0, 1.6)
     """
     path = Path(path)
-    return stacks.describe_stack(path) if path.suffix.lower() in stacks.SUFFIXES else _scan(path)[0]
+    return describe_stack(path) if is_tiff(path) else _describe_video(path)
 
 
-def _decode_video(path: Path) -> _Frames:
-    video, index = _scan(path)
+def _decode_video(path: Path, video: Video) -> _Frames:
     convert = None
-    for place, frame in decode(path, index.places):
+    for place, frame in decode(path, video.index):
         convert = convert or Converter(frame)
-        if not frame.is_corrupt:
-            yield int(video.numbers[place]), partial(convert, frame)
+        yield int(video.numbers[place]), partial(convert, frame)
 
 
-def read_frames(path: str | Path, numbers: Iterable[int]) -> Iterator[np.ndarray | None]:
+def read_frames(
+    path: str | Path, numbers: Iterable[int], video: Video | None = None
+) -> Iterator[np.ndarray | None]:
     """For each of the rising `numbers`, its frame, or None if that is dropped, damaged or absent.
 
-    They are decoded in order, since seeking lands on the wrong frame in many files.
+    They are decoded in order, since seeking lands on the wrong frame in many files. `video` is
+    what `describe` gave, if that is at hand.
 
     Example:
         >>> [frame is None for frame in read_frames("dropped_20_to_39.mp4", [19, 20, 40])]
         [False, True, False]
     """
     path = Path(path)
-    decoder = stacks.decode_stack if path.suffix.lower() in stacks.SUFFIXES else _decode_video
-    with contextlib.closing(decoder(path)) as frames:
+    decoder = decode_stack if is_tiff(path) else _decode_video
+    with contextlib.closing(decoder(path, video or describe(path))) as frames:
         reached, pixels = -np.inf, None
         for number in numbers:
             while reached < number:
@@ -136,6 +138,7 @@ def video_writer(path: Path, fps: float) -> Iterator[Callable[..., None]]:
         with atomic(path) as scratch, av.open(scratch.absolute(), "w", "mp4") as container:
             options = dict(preset="superfast", crf="18", bf="0")
             stream = container.add_stream("libx264", rate, options, time_base=tick)
+            stream.codec_context.colorspace = _BT601  # as the frames are converted
             yield write
             if last is None:
                 raise InputError(f"There is no frame to write to {path}. Check the input.")
