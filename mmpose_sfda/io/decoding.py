@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
 
 from mmpose_sfda.io.images import bit_depth, eight_bit
@@ -49,21 +50,31 @@ def first_frame(path: Path, index: Index) -> av.VideoFrame | None:
     return next(filter(None, _decoded(path, index.places, threads=False)), None)
 
 
+def _mends_soon(index: Index, place: int) -> bool:
+    return bool(np.ptp(np.searchsorted(index.keys, [place, place + _MOST_SMEARED], "right")))
+
+
 def decode(path: Path, index: Index) -> Iterator[tuple[int, av.VideoFrame]]:
     """Each sound frame, with its place.
 
     Damage smears the frames up to the next key frame, so those are left out if that comes soon.
     """
-    place, smeared_until = -1, -1
+    before, smeared_until, failed = -1, -1, False
+    held: list[tuple[int, av.VideoFrame]] = []  # B-frames, which lean on the frame shown after them
     for frame in _decoded(path, index.places, threads=True):
-        if frame is not None and frame.pts is not None:
-            place = frame.pts
-        if frame is None or frame.is_corrupt:
-            if np.ptp(np.searchsorted(index.keys, [place, place + _MOST_SMEARED], "right")):
-                smeared_until = place + _MOST_SMEARED
-        elif frame.key_frame or place > smeared_until:
-            smeared_until = -1
-            yield place, frame
+        place = before if frame is None or frame.pts is None else frame.pts
+        broken = frame is None or frame.is_corrupt
+        failed |= broken
+        # A failure is told early, so the frames that it took show only later, as a jump.
+        if (broken or (failed and place > before + 1)) and _mends_soon(index, place):
+            held, smeared_until = [], place + _MOST_SMEARED
+        before = place
+        if frame is not None and not broken and (frame.key_frame or place > smeared_until):
+            held, smeared_until = [*held, (place, frame)], -1
+            if frame.pict_type != PictureType.B or len(held) > _MOST_REORDERED:
+                yield from held
+                held = []
+    yield from held
 
 
 class Converter:

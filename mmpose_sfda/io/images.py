@@ -2,24 +2,19 @@
 
 import contextlib
 import os
-import struct
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
-from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import atomic
+from mmpose_sfda.io.tiff import is_tiff, tiff_pages
 
 MAX_PIXELS = 150_000_000
 AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH  # but without alpha, and upright
-# What Pillow raises on a broken file.
-DAMAGE = OSError, ValueError, SyntaxError, TypeError, LookupError, OverflowError, struct.error
 
 
 def unreadable(path: str | Path) -> InputError:
@@ -35,33 +30,11 @@ def check_size(path: str | Path, width: float, height: float) -> None:
         raise InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
-def is_tiff(path: str | Path) -> bool:
-    """Whether it is named as a TIFF file."""
-    return Path(path).suffix.lower() in (".tif", ".tiff")
-
-
-def tiff_pages(path: str | Path) -> Iterator[ImageFileDirectory_v2]:
-    """The tags of each page of a TIFF file, at any depth of pixel, up to any damage."""
-    with contextlib.suppress(*DAMAGE), open(path, "rb") as file:
-        head, seen = file.read(16), {0}
-        head = head if 43 in head[2:4] else head[:8]  # 43 marks BigTIFF
-        start = ImageFileDirectory_v2(head).next
-        while start not in seen:
-            seen.add(start)
-            file.seek(start)
-            with warnings.catch_warnings(action="ignore"):  # Pillow's, on a page that is cut off
-                (tags := ImageFileDirectory_v2(head)).load(file)
-            if Tag.ImageWidth not in tags or Tag.ImageLength not in tags:
-                return
-            yield tags
-            start = tags.next
-
-
 def image_size(path: str | Path) -> tuple[int, int]:
     """(width, height) as stored, from the header alone."""
     try:
-        if is_tiff(path) and (tags := next(tiff_pages(path), None)):
-            size = tags[Tag.ImageWidth], tags[Tag.ImageLength]
+        if is_tiff(path) and (page := next(tiff_pages(path), None)):
+            size = page.size
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Image.DecompressionBombWarning)
@@ -69,7 +42,7 @@ def image_size(path: str | Path) -> tuple[int, int]:
                     size = image.size
     except Image.DecompressionBombError:
         size = MAX_PIXELS, MAX_PIXELS
-    except DAMAGE as error:
+    except (OSError, ValueError) as error:
         raise unreadable(path) from error
     check_size(path, *size)
     return size

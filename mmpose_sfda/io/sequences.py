@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.timeline import MAX_FRAMES
 
 _CLOCK = re.compile(r"(.*?)(\d\d)[-_:.h]?(\d\d)[-_:.m]?(\d\d)(?:[-_.,s](\d+))?\D*")
 _EPOCH = 10**9  # a number from here on is a date
@@ -23,6 +22,11 @@ def _tell_the_time(paths: Sequence[Path]) -> bool:
     return bool(steps.min() > 0 and steps.max() < 100 * np.median(steps))
 
 
+def _are_arbitrary(paths: Sequence[Path], words: Sequence[tuple]) -> bool:
+    """Whether nearly every name has `words` of its own, so that they form no series."""
+    return len(set(words)) >= 0.9 * len(paths) and len({path.stem for path in paths}) == len(paths)
+
+
 def frame_numbers(paths: Sequence[Path]) -> list[int]:
     """The frame number in each file's name, for the files of one take in their natural order.
 
@@ -34,27 +38,21 @@ def frame_numbers(paths: Sequence[Path]) -> list[int]:
         [0, 5, 10]
     """
     stems = [re.split("([0-9]+)", path.stem.casefold()) for path in paths]
-    words = [(path.parent, *stem[::2]) for path, stem in zip(paths, stems)]
-    columns = [list(map(int, column)) for column in zip(*(stem[1::2] for stem in stems))]
-    unique = [column for column in columns if len(set(column)) == len(paths)]
+    takes: list[tuple] = [(path.parent, *stem[::2]) for path, stem in zip(paths, stems)]
     counted = list(range(len(paths)))
-    if len(set(words)) == 1:
+    if len(set(takes)) == 1:
+        columns = [list(map(int, column)) for column in zip(*(stem[1::2] for stem in stems))]
+        unique = [column for column in columns if len(set(column)) == len(paths)]
         # A number that changes only now and then names the take, unless it is part of a time.
-        slow = [column for column in columns if 1 < len(set(column)) <= len(paths) / 2]
-        if len(unique) == 1 and not slow:
-            return unique[0] if max(unique[0]) < _EPOCH else counted
-        if unique and not slow:  # a counter and a time, of which the counter rises least
+        slow = [column for column in columns if 1 < len(set(column)) < len(paths)]
+        if unique and not slow:  # of a counter and a time, the counter rises least
             counter = min(reversed(unique), key=lambda column: max(column) - min(column))
-            return counter if max(counter) < MAX_FRAMES else counted
+            return counter if max(counter) < _EPOCH else counted
         if len(paths) == 1 or _tell_the_time(paths):
             return counted
-        takes = [tuple(column[n] for column in (slow or columns)[:1]) for n in counted]
-    elif len(set(words)) > len(paths) / 2 and len({path.stem for path in paths}) == len(paths):
+        takes = list(zip(*slow[:1])) or takes
+    elif _are_arbitrary(paths, takes):
         return counted
-    else:
-        takes = words
-    if not paths:
-        return []
     other = next((path for path, take in zip(paths, takes) if take != takes[0]), paths[1])
     raise InputError(
         f"{paths[0]} and {other} are not frames of one take. Give each take a folder of its own."

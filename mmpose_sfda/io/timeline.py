@@ -49,6 +49,11 @@ class Video:
         return within + beyond / (self.fps or np.nan)
 
 
+def cut_off(path: Path, last: int) -> str:
+    """The `fault` of a file that ends early, with the frame numbered `last`."""
+    return f"{path} is cut off after frame {last}. Copy or download it again."
+
+
 def check_length(path: Path, frames: float) -> None:
     """Refuse a video that is past the limit on frames."""
     if frames > MAX_FRAMES:

@@ -13,10 +13,11 @@ import numpy as np
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.decoding import Converter, decode, first_frame
 from mmpose_sfda.io.files import atomic
-from mmpose_sfda.io.images import is_tiff, unreadable
+from mmpose_sfda.io.images import unreadable
 from mmpose_sfda.io.packets import ends_early, opened, read_index
 from mmpose_sfda.io.stacks import decode_stack, describe_stack
-from mmpose_sfda.io.timeline import Video, check_length, number_frames
+from mmpose_sfda.io.tiff import is_tiff
+from mmpose_sfda.io.timeline import Video, check_length, cut_off, number_frames
 
 __all__ = ["Video", "describe", "read_frame", "read_frames", "video_writer"]
 
@@ -43,7 +44,7 @@ def _describe_video(path: Path) -> Video:
     check_length(path, numbers[-1] + 1)
     fault = ""
     if cut or index.lacking * fps > _SHORT_BY:
-        fault = f"{path} is cut off after frame {numbers[-1]}. Copy or download it again."
+        fault = cut_off(path, numbers[-1])
     elif index.lost_to_damage(numbers):
         fault = (
             f"{path} is damaged, and lacks {numbers[-1] + 1 - len(numbers)} frame(s). "
