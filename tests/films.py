@@ -26,7 +26,9 @@ def film(path, numbers, codec="libx264", rate=25, stamps=None, tick=None, turn=N
     with av.open(path, "w", muxing.pop("format", None), muxing) as container:
         options = dict(g="10", qmax="4") | ({} if codec in ("mjpeg", "wmv2") else dict(bf="2"))
         stream = container.add_stream(codec, rate, options, width=128, height=64, time_base=tick)
-        stream.codec_context.pix_fmt = dict(mjpeg="yuvj420p", gif="rgb8", apng="rgb24").get(codec, "yuv420p")
+        stream.codec_context.pix_fmt = dict(mjpeg="yuvj420p", gif="rgb8", apng="rgb24").get(
+            codec, "yuv420p"
+        )
         if turn:
             stream.set_display_rotation(*turn)
         for number, stamp in zip(numbers, numbers if stamps is None else stamps):

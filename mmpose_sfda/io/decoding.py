@@ -47,7 +47,8 @@ def _decoded(path: Path, places: np.ndarray, threads: bool) -> Iterator[av.Video
 
 def first_frame(path: Path, index: Index) -> av.VideoFrame | None:
     """The first that decodes, with its place as its `pts`."""
-    return next(filter(None, _decoded(path, index.places, threads=False)), None)
+    tries = (_decoded(path, places, threads=False) for places in (index.places[:1], index.places))
+    return next(filter(None, chain.from_iterable(tries)), None)
 
 
 def _mends_soon(index: Index, place: int) -> bool:

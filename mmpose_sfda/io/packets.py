@@ -41,8 +41,8 @@ def opened(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
                 raise unreadable(path)
             if not (known := [each for each in moving if each.codec_context]):
                 raise InputError(f"FFmpeg has no decoder for {path}. Export it as H.264.")
-            stream = max(known, key=lambda each: each.width * each.height)
-            check_size(path, stream.width, stream.height)
+            stream = max(known, key=lambda each: each.codec_context.width)
+            check_size(path, stream.codec_context.width, stream.codec_context.height)
             yield container, stream
     except av.FFmpegError as error:
         raise unreadable(path) from error
@@ -65,7 +65,8 @@ def holds_video(path: Path) -> bool:
     """Whether FFmpeg is sure, from its contents, that a file has more than one frame."""
     with contextlib.suppress(InputError), opened(path) as (container, stream):
         sure = container.probe_score > _GUESSED and container.format.name not in _NO_FOOTAGE
-        return sure and stream.width > 0 and len([*islice(read_packets(container, stream), 2)]) > 1
+        sure &= stream.codec_context.width > 0
+        return sure and len([*islice(read_packets(container, stream), 2)]) > 1
     return False
 
 

@@ -128,7 +128,7 @@ def video_writer(path: Path, fps: float) -> Iterator[Callable[..., None]]:
         )
         frame = av.VideoFrame.from_ndarray(even, "bgr24")
         if last is None:
-            stream.width, stream.height, last = frame.width, frame.height, 0
+            codec.width, codec.height, last = frame.width, frame.height, 0
         else:
             steady = last + rate.denominator * parts
             last = steady if np.isnan(seconds) else max(last + 1, round(seconds / tick))
@@ -139,7 +139,8 @@ def video_writer(path: Path, fps: float) -> Iterator[Callable[..., None]]:
         with atomic(path) as scratch, av.open(scratch.absolute(), "w", "mp4") as container:
             options = dict(preset="superfast", crf="18", bf="0")
             stream = container.add_stream("libx264", rate, options, time_base=tick)
-            stream.codec_context.colorspace = _BT601  # as the frames are converted
+            codec = stream.codec_context
+            codec.colorspace = _BT601  # as the frames are converted
             yield write
             if last is None:
                 raise InputError(f"There is no frame to write to {path}. Check the input.")
