@@ -3,6 +3,7 @@
 import contextlib
 import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -30,22 +31,30 @@ def check_size(path: str | Path, width: float, height: float) -> None:
         raise InputError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
+@contextlib.contextmanager
+def opened_image(path: str | Path) -> Iterator[Image.Image]:
+    """The file with only its header read. Damage that the block meets becomes an `InputError`."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+        with image:
+            check_size(path, *image.size)
+            yield image
+    except Image.DecompressionBombError:
+        check_size(path, MAX_PIXELS, MAX_PIXELS)
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError, TypeError, LookupError, EOFError) as error:
+        raise unreadable(path) from error
+
+
 def image_size(path: str | Path) -> tuple[int, int]:
     """(width, height) as stored, from the header alone."""
-    try:
-        if is_tiff(path) and (page := next(tiff_pages(path), None)):
-            size = page.size
-        else:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-                with Image.open(path) as image:
-                    size = image.size
-    except Image.DecompressionBombError:
-        size = MAX_PIXELS, MAX_PIXELS
-    except (OSError, ValueError) as error:
-        raise unreadable(path) from error
-    check_size(path, *size)
-    return size
+    if is_tiff(path) and (page := next(tiff_pages(path), None)):  # Pillow opens only some depths
+        check_size(path, *page.size)
+        return page.size
+    with opened_image(path) as image:
+        return image.size
 
 
 def bit_depth(values: np.ndarray) -> int:
