@@ -145,7 +145,9 @@ def parse_annotations(
         "[x, y, width, height]."
     )
     file, groups = BoxFile(path), set()
-    for entry in coco.get("categories") if isinstance(coco.get("categories"), list) else ():
+    if not isinstance(categories := coco.get("categories") or [], list):
+        raise InputError(f'In {path}, "categories" is no list. Make it one of (id, name).')
+    for entry in categories:
         with _reading(path, entry, "A category needs an id, and a list of any keypoints' names."):
             kind = _id(entry["id"])
             if name := str(entry.get("name") or "").strip():

@@ -49,5 +49,4 @@ def find_images(path: Path, names: Sequence[str]) -> list[Path]:
     sample = rest[:: len(rest) // _SAMPLE + 1]
     hits = {f: sum(os.path.isfile(within(f, name)) for name in sample) for f in _folders(path)}
     folder = max(hits, key=hits.__getitem__) if any(hits.values()) else path.parent / "images"
-    found = (path.parent / name if name in beside else within(folder, name) for name in names)
-    return [Path(os.path.normpath(each)) for each in found]
+    return [path.parent / name if name in beside else within(folder, name) for name in names]

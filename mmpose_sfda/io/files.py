@@ -82,7 +82,7 @@ def not_utf8(path: Path) -> InputError:
 
 
 def check_readable(path: Path) -> int:
-    """Stop, with the cause, unless `path` is a file that may be read. Returns its size."""
+    """Stop, with the cause, unless `path` is a file with something to read. Returns its size."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -91,6 +91,8 @@ def check_readable(path: Path) -> int:
         path.open("rb").close()
     except OSError as error:
         raise cannot_open(path, error) from error
+    if not status.st_size:
+        raise InputError(f"{path} is empty. Export or copy it again.")
     return status.st_size
 
 

@@ -24,9 +24,10 @@ _CLUTTER = (
 )
 # What commands write before their summary. Anything else may be the user's, and is never moved.
 _EARLY_RESULTS = (
-    *("predictions.json", "videos", "poses2d", "poses3d.json", "*.trc", "overlay.mp4", "rig.png"),
+    *("predictions.json", "videos", "poses3d.json", "*.trc", "overlay.mp4", "rig.png"),
     *("data", "source", "adapt", "model", "before_after.png"),
 )
+_REUSED = "poses2d"  # a rig's 2D poses are long work, and record what they were made of
 _writing: dict[Path, FileLock] = {}  # held from `mark_results` to `write_summary`
 
 
@@ -59,7 +60,7 @@ def _check_nobody_writes(folder: Path) -> None:
 def check_unused(path: str | Path) -> Path:
     """Stop unless `path` is an empty folder, or one that can be made.
 
-    What a failed command left there is moved into `.unfinished` inside it.
+    What a failed command left there is moved into `.unfinished` inside it, except a rig's 2D poses.
     """
     path = Path(path).expanduser()
     nearest = next(filter(os.path.lexists, (path.absolute(), *path.absolute().parents)))
@@ -76,9 +77,11 @@ def check_unused(path: str | Path) -> Path:
     if not path.exists():
         return path
     _check_nobody_writes(path)
-    if not (held := [each for each in path.iterdir() if not _is_one_of(each, _CLUTTER)]):
+    marked = (path / RESULTS_MARK).exists()
+    staying = (*_CLUTTER, _REUSED) if marked else _CLUTTER
+    if not (held := [each for each in path.iterdir() if not _is_one_of(each, staying)]):
         return path
-    if not (path / RESULTS_MARK).exists() or not all(_is_one_of(e, _EARLY_RESULTS) for e in held):
+    if not marked or not all(_is_one_of(each, _EARLY_RESULTS) for each in held):
         raise InputError(f"{path} is not empty. Choose another --out, or remove it.")
     (aside := _first_free(path, _SET_ASIDE)).mkdir()
     for each in held:

@@ -112,7 +112,7 @@ def test_the_real_files(real_data):
         ("a.yml", "a: !!python/object/apply:os.abort []", "Cannot use"),
         ("a.json", json.dumps({"0": {"T": []}}), "fx"),
         ("a.json", json.dumps({"cameras": 2}), "Use one of: Anipose"),
-        ("a.xml", "", "no calibration that is read"),
+        ("a.xml", "<a/>", "no calibration that is read"),
     ],
     ids=range(8),
 )

@@ -44,11 +44,12 @@ def test_crowds_and_empty_boxes_are_dropped(tmp_path, change):
         ("{", "not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
         ("[]", "not a COCO annotation file"),
+        ("", "is empty"),
         (json.dumps(coco(image_id=8)), "no image has this image_id"),
         (json.dumps(coco(bbox=[1, 2, 3])), "bbox of"),
         (json.dumps(coco(bbox=[1, 2, 3, float("nan")])), "not finite"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, text, cause):
     (tmp_path / "bad.json").write_text(text)

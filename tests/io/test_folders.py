@@ -40,7 +40,15 @@ def test_a_failed_commands_files_are_set_aside_and_finished_ones_are_kept(tmp_pa
     assert shown(folder) == ["predictions.json", "summary.json"]
 
 
-@pytest.mark.parametrize(("name", "marked"), [("notes.txt", True), ("videos", False)])
+def test_a_failed_rig_commands_2d_poses_stay_for_the_next_try(tmp_path):
+    (mark_results(tmp_path) / "poses2d").mkdir()
+    (tmp_path / "person_3.trc").touch()
+    assert shown(check_unused(tmp_path)) == ["poses2d"]
+
+
+@pytest.mark.parametrize(
+    ("name", "marked"), [("a.txt", True), ("videos", False), ("poses2d", False)]
+)
 def test_what_may_be_the_users_is_never_moved(tmp_path, name, marked):
     ((mark_results(tmp_path) if marked else tmp_path) / name).touch()
     with pytest.raises(InputError, match="not empty"):
