@@ -20,7 +20,7 @@ _WRITING, _SET_ASIDE = ".writing", ".unfinished"
 _CLUTTER = (
     *(".DS_Store", "._*", ".directory", ".ipynb_checkpoints", ".gitkeep", ".gitignore"),
     *("Thumbs.db", "desktop.ini", "lost+found"),
-    *(RESULTS_MARK, _WRITING, ".lock", ".*.partial*", f"{_SET_ASIDE}*"),
+    *(RESULTS_MARK, _WRITING, ".lock", ".poses2d", ".*.partial*", f"{_SET_ASIDE}*"),
 )
 # What commands write before their summary. Anything else may be the user's, and is never moved.
 _EARLY_RESULTS = (
