@@ -20,7 +20,7 @@ from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.engine.precision import Precision, run_at
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.config_errors import explaining_config_errors
-from mmpose_sfda.io.source_config import innermost, plain_values, read_config
+from mmpose_sfda.io.source_config import innermost, read_config
 from mmpose_sfda.io.weights import estimator_weights, load_strictly
 
 
@@ -34,7 +34,7 @@ class Detector:
     """The detector of a config (a file or an `mmdet::` name) and a checkpoint."""
 
     def __init__(self, config: str | Path, checkpoint: str | Path) -> None:
-        settings = Config(plain_values(read_config(config)))
+        settings = Config(read_config(config).to_dict())  # with any imported class as its name
         kind = str(settings.get("model", {}).get("type"))
         with DefaultScope.overwrite_default_scope("mmdet"), explaining_config_errors(config):
             if not issubclass(MODELS.get(kind) or object, BaseDetector):

@@ -12,7 +12,7 @@ from mmpose_sfda.compat.shipped import files_of
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.config_errors import explaining_config_errors, unknown_type
 from mmpose_sfda.io.migrations import upgrade_model
-from mmpose_sfda.skeletons.metainfo import inline_metainfo
+from mmpose_sfda.skeletons.metainfo import check_metainfo, inline_metainfo
 
 
 class SourceConfig(NamedTuple):
@@ -49,20 +49,10 @@ def read_config(name: str | Path) -> Config:
         )
     with explaining_config_errors():
         config = Config.fromfile(str(path), format_python_code=False)  # yapf takes seconds
-    if "model" in config and (model := upgrade_model(config.model)) != config.model:
-        config.model = model
+    model = config.to_dict().get("model")  # in which a class that it imports is a dotted name
+    if (upgraded := upgrade_model(model)) != model:
+        config.model = upgraded
     return config
-
-
-def plain_values(node: Any) -> Any:
-    """A config as dicts and lists. A class, which a pure-Python config holds, becomes its path."""
-    if isinstance(node, Config):
-        node = node.to_dict()
-    if isinstance(node, dict):
-        return {key: plain_values(value) for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        return type(node)(map(plain_values, node))
-    return f"{node.__module__}.{node.__name__}" if isinstance(node, type) else node
 
 
 def custom_imports(config: dict[str, Any]) -> list[str]:
@@ -77,7 +67,7 @@ def innermost(dataset: dict[str, Any]) -> dict[str, Any]:
 
 
 def _class_metainfo(dataset: dict[str, Any]) -> dict[str, Any] | None:
-    kind = DATASETS.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
+    kind = DATASETS.get(dataset["type"])
     if kind is None:
         raise unknown_type(dataset["type"], DATASETS, "the config")
     if issubclass(kind, DeepFashionDataset):  # its class takes the layout of its newest instance
@@ -90,13 +80,14 @@ def dataset_metainfo(dataset: dict[str, Any], config_folder: Path = Path()) -> d
     metainfo = dataset.get("metainfo") or _class_metainfo(dataset)
     if not metainfo:
         raise InputError(f"The config's {dataset['type']} names no keypoints. Add `metainfo`.")
-    return inline_metainfo(metainfo, config_folder)
+    with explaining_config_errors():
+        return inline_metainfo(metainfo, config_folder)
 
 
 def read_source_config(name: str | Path) -> SourceConfig:
     """The parts of the config `name` that describe its model."""
     source = read_config(name)
-    config = plain_values(source)
+    config = source.to_dict()
     loader = config.get("test_dataloader") or config.get("val_dataloader")
     dataset = innermost(loader or {})
     if not config.get("model") or not {"type", "pipeline"} <= dataset.keys():
@@ -104,9 +95,11 @@ def read_source_config(name: str | Path) -> SourceConfig:
             f"{name} needs a `model`, and a `test_dataloader` to give its keypoints and pipeline. "
             "Name the whole config that the checkpoint was trained with."
         )
+    metainfo = dataset_metainfo(dataset, Path(source.filename).parent)
+    check_metainfo(metainfo, name)
     return SourceConfig(
         config["model"],
-        dataset_metainfo(dataset, Path(source.filename).parent),
+        metainfo,
         dataset["pipeline"],
         str(config.get("dataset_type", dataset["type"])),
         custom_imports(config),

@@ -50,8 +50,10 @@ def load_strictly(network: nn.Module, weights: dict[str, Tensor], origin: str | 
 
 
 def _twins_by_name(metainfo: dict[str, Any]) -> dict[str, str]:
-    names = list((metainfo.get("keypoint_id2name") or {}).values())
-    return {name: names[twin] for name, twin in zip(names, metainfo["flip_indices"])}
+    """Each keypoint's name, with that of the keypoint that it swaps with in a mirror."""
+    names = dict(enumerate((metainfo.get("keypoint_id2name") or {}).values()))
+    pairs = zip(names.values(), metainfo["flip_indices"])
+    return {name: names[twin] for name, twin in pairs if twin in names}
 
 
 def check_sides(checkpoint: dict[str, Any], metainfo: dict[str, Any], origin: str | Path) -> None:

@@ -54,6 +54,8 @@ def weights(tmp_path_factory):
         ("\ncodec", '_base_ = "gone.py"\ncodec', r"gone\.py does not exist, and .*a\.py needs"),
         ("\ncodec", '_base_ = "bad.py"\ncodec', r"bad\.py has an error in line 2 \(KeyError"),
         ("\ncodec", 'custom_imports = dict(imports=["mine"])\ncodec', "No module named 'mine'"),
+        ("pipeline=", "metainfo=dict(dataset_name='a'), pipeline=", "lacks keypoint_info"),
+        ("pipeline=", "metainfo=dict(from_file='bad.py'), pipeline=", r"bad\.py has an error"),
         ("\ncodec", "# café\ncodec", "Save it as UTF-8"),
     ],
 )
@@ -75,7 +77,7 @@ def test_a_config_that_imports_its_classes_works(weights, tmp_path):
     (tmp_path / "a.py").write_text(imports + text)
     model = Predictor(tmp_path / "a.py", weights)
     assert model.names[0] == "nose"
-    assert model.source.estimator["backbone"]["type"] == "mmpose.models.backbones.resnet.ResNet"
+    assert model.source.estimator["backbone"]["type"] == "mmpose.models.ResNet"
 
 
 @pytest.mark.parametrize("read", [read_config, load_checkpoint])
