@@ -1,5 +1,6 @@
 """Boxes as a file gives them, and how they are made to fit the real frames."""
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.images import opened_image
+from mmpose_sfda.io.images import image_size, opened_image
 
 type Size = tuple[float, float]  # width and height
 
@@ -59,14 +60,14 @@ class Box(NamedTuple):
 
 def upright_size(path: Path) -> Size:
     """An image's size once turned as its EXIF says, from its header alone. NaN if unreadable."""
-    try:
+    width, height, turned = np.nan, np.nan, False
+    with contextlib.suppress(InputError):
+        width, height = image_size(path)  # which also knows the TIFFs that Pillow does not open
         with opened_image(path) as image:
             # PNG's own `getexif` decodes the picture, and TIFF's size is upright already.
             orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
             width, height = image.size
             turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
-    except InputError:
-        return np.nan, np.nan
     return (height, width) if turned else (width, height)
 
 

@@ -175,6 +175,12 @@ def test_boxes_on_a_photo_that_exif_turns(tmp_path, suffix):
         found(save(tmp_path / "a.json", coco([[250, 9, 60, 50]], SIZE, name)))
 
 
+def test_boxes_on_a_tiff_of_floats_are_scaled_too(tmp_path):
+    cv2.imwrite(str(tmp_path / "0.tif"), picture(0).mean(axis=2) / 255)
+    path = save(tmp_path / "a.json", coco([[400, 200, 100, 200]], SIZE * 2, "{}.tif"))
+    assert_true(found(path), [[200, 100, 250, 200]])
+
+
 @pytest.mark.parametrize("name", ["a/{}.jpg", "/old/a/{}.jpg", "D:\\a\\{}.jpg", "../a/{}.jpg"])
 def test_another_folders_boxes_are_not_taken(tmp_path, name):
     path = save(tmp_path / "boxes/a.json", results(name=name))
