@@ -1,9 +1,8 @@
 """Reads a user's calibration, pairs its cameras with their inputs, and fits it to their footage."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -80,11 +79,6 @@ class CameraOptions:
     image_size: Sequence[int] | None = None
     offsets: Mapping[str, int] | None = None
     cameras: Mapping[str, str | Path] | None = None
-
-    @classmethod
-    def taken_from(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """Those of a command's `options` that are fields here. They are removed from it."""
-        return {each.name: options.pop(each.name) for each in fields(cls) if each.name in options}
 
     def clips(self, path: str | Path, inputs: Sequence[str | Path], footage: Footage) -> RigClips:
         """Place the clips of `footage` in the rig whose calibration is at `path`.

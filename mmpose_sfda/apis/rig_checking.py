@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_loading import RigOptions
@@ -114,7 +115,7 @@ def rig_check(
     pose2d: Sequence[str | Path] | None = None,
     boxes: str | Path | None = None,
     detector: Sequence[str | Path] | None = None,
-    categories: Sequence[str] | None = None,
+    categories: Categories | None = None,
     min_score: float = 0.3,
     device: str | None = None,
 ) -> RigCheckSummary:

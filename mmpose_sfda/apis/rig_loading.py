@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmpose_sfda.apis.boxes import BoxOptions
+from mmpose_sfda.apis.boxes import BoxOptions, Categories
 from mmpose_sfda.apis.predicting import predict
 from mmpose_sfda.apis.rig_cameras import CameraOptions, Recording
 from mmpose_sfda.apis.run_folder import fingerprint
@@ -31,12 +31,12 @@ class RigOptions(CameraOptions):
     pose2d: Sequence[str | Path] | None = None
     boxes: str | Path | None = None
     detector: Sequence[str | Path] | None = None
-    categories: Sequence[str] | None = None
+    categories: Categories | None = None
     min_score: float = 0.3
     device: str | None = None
 
     def __post_init__(self) -> None:
-        BoxOptions(self.boxes, self.detector, self.categories, self.min_score)  # checks them
+        self._box_options = BoxOptions(self.boxes, self.detector, self.categories, self.min_score)
         if self.fps is not None and not 0 < self.fps < 1e6:
             raise InputError(f"--fps must be above 0, not {self.fps}.")
 
@@ -95,18 +95,17 @@ class RigOptions(CameraOptions):
         if not self.pose2d:
             return ""
         models = [self.pose2d, *([self.detector] if self.detector else [])]
-        categories = [self.categories] if isinstance(self.categories, str) else self.categories
         return fingerprint(
             [read_config(config).to_dict() for config, _ in models],
             *(str(checkpoint) for _, checkpoint in models),
             str(self.boxes),
-            sorted(map(str, categories or ())),
+            sorted(self._box_options.categories or ()),
             float(self.min_score),
         )
 
     def _predicted(self, recording: Recording, folder: Path) -> dict[str, Poses2D]:
         """Run the 2D model, unless a run that stopped later on left the same results."""
-        results, scratch = folder / "poses2d", folder / ".poses2d"
+        results, scratch = folder / "poses2d", folder / ".unfinished-poses2d"
         paths = {name: each.path for name, each in recording.footage.items()}
         made_of = fingerprint(self.model_fingerprint(), footage_stamps(recording))
         record = results / ".inputs"

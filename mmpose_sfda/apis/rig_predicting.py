@@ -12,6 +12,7 @@ from typing import cast
 import numpy as np
 from tqdm import tqdm
 
+from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_checking import find_faults, why_empty
@@ -126,7 +127,7 @@ def rig_predict(
     pose2d: Sequence[str | Path] | None = None,
     boxes: str | Path | None = None,
     detector: Sequence[str | Path] | None = None,
-    categories: Sequence[str] | None = None,
+    categories: Categories | None = None,
     min_score: float = 0.3,
     device: str | None = None,
 ) -> RigPredictSummary:

@@ -47,7 +47,7 @@ def _spellings(name: str, value: Any) -> set[str]:
     elif name in ("offsets", "cameras"):
         plain = {k: str(v) if isinstance(v, Path) else v for k, v in dict(value).items()}
         forms += [plain, list(plain.items())]
-    elif not isinstance(value, str | Path):
+    elif isinstance(value, list | tuple):
         items = [str(each) if isinstance(each, Path) else each for each in value]
         forms += [items, tuple(items)]
     return set(map(str, forms))

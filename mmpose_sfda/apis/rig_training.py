@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_checking import find_faults, why_empty
@@ -80,7 +81,7 @@ def rig_train(
     pose2d: Sequence[str | Path] | None = None,
     boxes: str | Path | None = None,
     detector: Sequence[str | Path] | None = None,
-    categories: Sequence[str] | None = None,
+    categories: Categories | None = None,
     min_score: float = 0.3,
     device: str | None = None,
 ) -> RigTrainSummary:

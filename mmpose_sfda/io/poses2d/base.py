@@ -110,13 +110,13 @@ class Poses2D:
 
         return cls(origin, rising, read, poses.shape[2], layout)
 
-    def sample(self, frames: int = 200) -> np.ndarray:
+    def sample(self, frames: int = 50) -> np.ndarray:
         """(N, `count`, 3) the poses of some frames, spread evenly."""
-        for tried in (frames, 20 * frames):  # the second try is for a stage that is mostly empty
+        for tried in (frames, 80 * frames):  # the second try is for a stage that is mostly empty
             some = (self.read(number) for number in evenly(self.numbers, tried).tolist())
             found = [poses[:, : self.count] for poses in some if poses.shape[1] >= self.count]
             poses = np.concatenate([np.zeros((0, self.count, 3)), *found])
-            if len(poses) >= frames / 10 or tried >= len(self.numbers):
+            if len(poses) >= frames / 2 or tried >= len(self.numbers):
                 break
         return poses
 

@@ -3,7 +3,8 @@
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from mmpose_sfda.skeletons.layout import Layout
 
 # An instance: its body's keypoints, then those of its left hand, right hand and face, or None.
 type Instance = tuple[Any, Any, Any, Any]
-_SEARCHED_FILES = 200  # for hands and faces
+_SEARCHED_FILES = 100  # for hands and faces
 _OPENPOSE_KEYS = [f"{part}_keypoints" for part in ("pose", "hand_left", "hand_right", "face")]
 _FRAME_KEYS = {"empty", "unreadable", "people", "annots", "keypoint_scores"}
 
@@ -76,38 +77,37 @@ def _read_frame_files(
     paths = _frame_files(folder)
     files = dict(sorted(zip(frame_numbers(paths), map(str, paths))))
 
-    def parts_in(number: int) -> list[list[np.ndarray]]:
-        with parsing(Path(files[number]), expected, EXPORT_AGAIN):
-            return [
-                [_keypoints(part) for part in instance]
-                for instance in instances_of(read_json(files[number]))
-            ]
+    def parse(number: int) -> list[Instance]:
+        return list(instances_of(read_json(files[number])))
 
-    def sizes_in(numbers: Iterable[int]) -> Iterable[list[int]]:
-        return ([len(part) for part in parts] for n in numbers for parts in parts_in(n))
+    def part_sizes(numbers: Iterable[int]) -> Iterator[list[int]]:
+        for number in numbers:
+            with parsing(Path(files[number]), expected, EXPORT_AGAIN):
+                found = [[len(_keypoints(part)) for part in each] for each in parse(number)]
+            yield from found
 
     numbers = np.array(list(files))
-    seen = list(sizes_in(evenly(numbers, _SEARCHED_FILES).tolist()))
+    seen = list(part_sizes(evenly(numbers, _SEARCHED_FILES).tolist()))
     if not any(own[0] for own in seen):
-        seen = [next((own for own in sizes_in(files) if own[0]), [0] * 4)]
+        seen = [next((own for own in part_sizes(files) if own[0]), [0] * 4)]
     sizes = [next((size for size in column if size), 0) for column in zip(*seen)]
     layouts = hand_layout("left"), hand_layout("right"), face_layout(sizes[3])
     sizes[1:] = [len(own.keypoints) if size else 0 for own, size in zip(layouts, sizes[1:])]
+    places = [(n, sum(sizes[:n]), size) for n, size in enumerate(sizes) if size]
 
     def read(number: int) -> np.ndarray:
         if number not in files:
             return np.zeros((0, sum(sizes), 3), np.float32)
-        instances = parts_in(number)
-        poses = np.zeros((len(instances), sum(sizes), 3), np.float32)
-        for pose, parts in zip(poses, instances):
-            for place, part in zip(np.split(pose, np.cumsum(sizes[:-1])), parts):
-                if len(part) and len(place) and len(part) != len(place):
-                    raise InputError(
-                        f"{files[number]} has {len(part)} keypoints where {len(place)} are "
-                        "expected. Use one model for all frames."
-                    )
-                place[: len(part)] = part[: len(place)]
         with parsing(Path(files[number]), expected, EXPORT_AGAIN):
+            instances = parse(number)
+            poses = np.zeros((len(instances), sum(sizes), 3), np.float32)
+            for (pose, instance), (n, start, size) in product(zip(poses, instances), places):
+                if len(part := _keypoints(instance[n])) not in (0, size):
+                    raise InputError(
+                        f"{files[number]} has {len(part)} keypoints where {size} are expected. Use "
+                        "one model for all frames."
+                    )
+                pose[start : start + len(part)] = part
             return as_poses(poses)
 
     parts = tuple(layout for layout, size in zip(layouts, sizes[1:]) if size)
