@@ -234,7 +234,7 @@ def main() -> None:
     entries = sorted(top_down_configs(options.only), key=lambda entry: math.prod(entry.size))
     init_default_scope("mmpose")
     counts: Counter[str] = Counter()
-    proven = set()  # backbones
+    proven = {each.backbone for each in entries if results.get(each.key, {}).get("whole")}
     gc.disable()
     for name, size, backbone, key in entries:
         whole = options.whole or backbone not in proven
