@@ -14,6 +14,7 @@ from mmpose_sfda.io.images import bit_depth, eight_bit
 from mmpose_sfda.io.packets import Index, opened, read_packets
 
 _MOST_REORDERED = 16  # H.264's limit on how far a frame is stored from its place
+_SMALL = 1_000_000  # pixels, up to which sharing a frame among threads costs more than it saves
 _MOST_SMEARED = 30  # frames left out after damage, while waiting for a key frame
 
 
@@ -82,7 +83,7 @@ class Converter:
     """Turns one video's frames into BGR arrays, oriented and sized as FFmpeg shows its `first`."""
 
     def __init__(self, first: av.VideoFrame) -> None:
-        self._stored, self._bits = dict(width=first.width, height=first.height), 8
+        self._stored, self._bits = (first.width, first.height), 8
         self._reformatter = VideoReformatter()
         matrix = first.side_data.get("DISPLAYMATRIX")
         # A stored pixel (x, y) is shown at (a x + c y, b x + d y).
@@ -99,7 +100,9 @@ class Converter:
         kind = frame.format
         deep = kind.components[0].bits == 16 and (kind.is_rgb or len(kind.components) == 1)
         target = "bgr24" if not deep else "bgr48le" if kind.is_rgb else "gray16le"
-        image = self._reformatter.reformat(frame, format=target, **self._stored).to_ndarray()
+        threads = 0 if frame.width * frame.height > _SMALL else 1  # 0 takes every core
+        converted = self._reformatter.reformat(frame, *self._stored, target, threads=threads)
+        image = converted.to_ndarray()
         if deep:
             self._bits = max(self._bits, bit_depth(image))
             image = eight_bit(image, self._bits)

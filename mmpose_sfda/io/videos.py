@@ -41,13 +41,14 @@ def _describe_video(path: Path) -> Video:
         times = numbers / (fps or np.nan)
     else:
         numbers, fps = number_frames(times, stated, tick)
-    check_length(path, numbers[-1] + 1)
+    last = int(numbers[-1])
+    check_length(path, last + 1)
     fault = ""
     if cut or index.lacking * fps > _SHORT_BY:
-        fault = cut_off(path, numbers[-1])
+        fault = cut_off(path, last)
     elif index.lost_to_damage(numbers):
         fault = (
-            f"{path} is damaged, and lacks {numbers[-1] + 1 - len(numbers)} frame(s). "
+            f"{path} is damaged, and lacks {last + 1 - len(numbers)} frame(s). "
             "Copy or download it again."
         )
     return Video(Converter(first).size, fps, numbers, times, fault, index)

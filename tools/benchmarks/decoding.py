@@ -32,6 +32,7 @@ def write_clip(path: Path, codec: str, size: tuple[int, int], frames: int) -> Pa
     with av.open(path, "w") as container:
         options = dict(preset="veryfast") if codec == "libx264" else dict(qmax="5")
         stream = container.add_stream(codec, 30, options, width=size[0], height=size[1])
+        assert isinstance(stream, av.VideoStream)
         stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         shown = (av.VideoFrame.from_ndarray(np.roll(scene, 3 * n, 1), "bgr24") for n in range(PART))
         packets = [packet for frame in [*shown, None] for packet in stream.encode(frame)]
