@@ -46,7 +46,8 @@ def _command(commands: Any, name: str, text: str, function: str = "") -> argpars
 
 def _add_boxes(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group(
-        "boxes", "A COCO input has its own, and an image is taken whole. A video needs a choice."
+        "boxes",
+        "By default a COCO input keeps its own and an image is whole. A video needs a choice.",
     )
     either = group.add_mutually_exclusive_group()
     either.add_argument("--boxes", metavar="FILE|whole", help="COCO annotations or results")
@@ -58,7 +59,7 @@ def _add_boxes(command: argparse.ArgumentParser) -> None:
         dest="categories",
         action="append",
         metavar="NAME",
-        help="which of several to take (default: person); may be repeated",
+        help="which of several to take, by name or id (default: person); may be repeated",
     )
     group.add_argument(
         "--min-score", type=float, default=0.3, metavar="S", help="of a box (default: 0.3)"
@@ -164,7 +165,7 @@ def parser() -> argparse.ArgumentParser:
         "--recipe",
         default="default",
         metavar="NAME|FILE",
-        help="default, maps, mean-teacher or a config",
+        help="default, second-opinion, maps, mean-teacher or a config",
     )
     add(
         "--cfg-options", nargs="+", type=_setting, metavar="KEY=VALUE", help="changes to the recipe"

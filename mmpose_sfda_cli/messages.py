@@ -38,7 +38,10 @@ def _adapt(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     yield f"Model: {os.path.join(options['out'], 'adapted.pth')}, with config.py beside it"
     yield f"Report: {os.path.join(options['out'], 'report.html')}"
     if val := result["val"]:
-        yield f"PCK@0.05: {_before_and_after(val['before']['pck'], val['after']['pck'])}"
+        count = sum(each is not None for each in val["after"]["keypoints"])
+        change = _before_and_after(val["before"]["pck"], val["after"]["pck"])
+        yield f"PCK@0.05 over {count} keypoint(s): {change}"
+    yield from result.get("notes", ())
     yield result["verdict"]
 
 

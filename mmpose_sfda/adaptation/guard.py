@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from mmpose_sfda.adaptation.health import MARGIN, Health, is_blind, objection
 from mmpose_sfda.adaptation.probe import Probe
 from mmpose_sfda.adaptation.run import AdaptationHook
-from mmpose_sfda.engine.seeds import seeded
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints
 from mmpose_sfda.io.files import write_json
@@ -76,7 +75,9 @@ class GuardHook(AdaptationHook):
 
     def cost(self, pool: int) -> float:
         crops = (self.held_out(pool) or pool) if self.checks else 0
-        return self.run.labelling.cost(crops) + crops * (self.checks + 2) * Probe.VIEWS
+        labelling = self.run.labelling  # with refiners, the round labels these crops too
+        own = 0 if labelling.refiners else labelling.cost(crops)
+        return own + crops * (self.checks + 2) * Probe.VIEWS
 
     def prepare(self, runner: Runner) -> None:
         if not self.checks:
@@ -90,8 +91,7 @@ class GuardHook(AdaptationHook):
                     "This run began with no guard. Set `default_hooks.guard.checks=0`."
                 )
             return
-        with seeded(0):
-            reference = list(run.labelling(pool).keypoints)
+        reference = list(run.reference(pool))
         start = self._health(run.source, reference)
         self.state = GuardState(reference, start._asdict(), source := _weights(run.source))
         if run.has_changed_weights:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine.registry import Registry
 from torch import Tensor
 
@@ -22,13 +23,32 @@ class Labels:
 
     keypoints: Keypoints  # (N, K), in the original images and on the CPU; the valid ones are learnt
     turned: float = 0.0  # the share of bodies that lie at an unusual angle
+    votes: Tensor | None = None  # (N, V, K, 3) the x, y and weight of what the keypoints rest on
+    notes: tuple[str, ...] = ()  # for the user: what a part could not do
+
+    @property
+    def all_votes(self) -> Tensor:
+        """The `votes`; or, where there are none, each keypoint as its own."""
+        xy, score, _ = self.keypoints
+        return (
+            torch.cat([xy, score[..., None]], dim=2)[:, None] if self.votes is None else self.votes
+        )
 
     def changed(self, **fields: Tensor) -> Labels:
         """A copy with another `xy`, `score` or `valid`."""
-        return replace(self, keypoints=self.keypoints._replace(**fields))
+        votes = None if "xy" in fields else self.votes
+        return replace(self, keypoints=self.keypoints._replace(**fields), votes=votes)
 
 
-class Labeller:
+class _Part:
+    def rehearse(self, pool: Pool, one_pass: float) -> None:
+        """Before a run is planned by time: learn on a few crops whatever `cost` must know.
+
+        `one_pass` is the seconds that one crop takes through the network.
+        """
+
+
+class Labeller(_Part):
     """Proposes keypoints and scores. Register a subclass in `LABELLERS`."""
 
     mirror = True  # false if it was told that left and right look different
@@ -41,7 +61,7 @@ class Labeller:
         raise NotImplementedError
 
 
-class Refiner:
+class Refiner(_Part):
     """Improves labels. Register a subclass in `REFINERS`."""
 
     def cost(self, crops: int) -> float:
@@ -70,6 +90,11 @@ class Labelling:
         self.labeller: Labeller = LABELLERS.build(dict(labeller))
         self.refiners: list[Refiner] = [REFINERS.build(dict(each)) for each in refiners]
         self.floor = floor
+
+    def rehearse(self, pool: Pool, one_pass: float) -> None:
+        """Let each part do so."""
+        for part in (self.labeller, *self.refiners):
+            part.rehearse(pool, one_pass)
 
     def cost(self, crops: int) -> float:
         """That of all its parts."""

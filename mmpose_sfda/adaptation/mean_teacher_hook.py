@@ -55,22 +55,30 @@ class MeanTeacherHook(AdaptationHook):
             MAPS's authors. Scale and bias learn under either.
         momentum: The teacher's share of the average (mmdet's hook takes 1 minus this).
             None scales it to the length of the run.
+        source_share: The teacher follows a mix of weights, of which this share is the source
+            model's and the rest the student's. It then forgets less of the old domain.
     """
 
     state_name = "labels"
 
-    def __init__(self, batch_norm: str = "frozen", momentum: float | None = None) -> None:
+    def __init__(
+        self, batch_norm: str = "frozen", momentum: float | None = None, source_share: float = 0.0
+    ) -> None:
         check_choice("batch_norm", batch_norm, ("train", "frozen"))
         if momentum is not None and not 0 <= momentum <= 1:
             raise InputError(f"`momentum` must be from 0 to 1, not {momentum}.")
         self.batch_norm, self.momentum = batch_norm, momentum
-        self.progress = Progress()
+        if not 0 <= source_share < 1:
+            raise InputError(f"`source_share` must be at least 0 and under 1, not {source_share}.")
+        self.progress, self.source_share = Progress(), source_share
+        self._source: list[Tensor] = []  # its parameters, if the teacher follows them
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self.progress.state_dict(), mirror=self.run.model.mirror)
+        return dict(self.progress.state_dict(), mirror=self.run.model.mirror, source=self._source)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.progress = Progress.of(state.get("selection"), state.get("rounds", ()))
+        self._source = state.get("source", [])
 
     def workload(self, runner: Runner, loader: DataLoader) -> Adaptation:
         """The run's state. `SeededTrainLoop` asks for it early, to plan the run."""
@@ -83,17 +91,20 @@ class MeanTeacherHook(AdaptationHook):
     def before_train(self, runner: Runner) -> None:
         if not hasattr(self, "run"):
             self.workload(runner, runner.train_dataloader)
-        self.run.begin()
+        self.run.begin(self.progress)
         model = self.run.model
         self._teacher = list(model.teacher.parameters())
         self._student = list(model.student.parameters())
+        if self.source_share:
+            start = zip(self._source or self._teacher, self._teacher)
+            self._source = [kept.detach().to(own.device, copy=True) for kept, own in start]
         if self.momentum is None:
             updates = math.ceil(runner.max_iters / runner.optim_wrapper._accumulative_counts)
             self.momentum = scaled_momentum(updates)
         runner.logger.info(f"Teacher momentum {self.momentum:.4f}, BatchNorm {self.batch_norm}")
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        self.run.add_labels(data_batch, self.progress)
+        self.run.add_labels(data_batch)
         self.set_modes(self.run.model)
 
     def set_modes(self, model: Any) -> None:
@@ -109,7 +120,11 @@ class MeanTeacherHook(AdaptationHook):
                 raise divergence(runner.iter + 1)
             return
         if runner.optim_wrapper.should_update() and self.momentum is not None:
-            update_teacher(self._teacher, self._student, self.momentum)
+            followed: Any = self._student
+            if self.source_share:
+                with torch.no_grad():
+                    followed = torch._foreach_lerp(followed, self._source, self.source_share)
+            update_teacher(self._teacher, followed, self.momentum)
         if runner.distributed and self.batch_norm == "train":
             layers = [each for each in batch_norms(self.run.model) if each.track_running_stats]
             statistics = [each for n in layers for each in (n.running_mean, n.running_var)]

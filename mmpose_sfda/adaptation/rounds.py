@@ -1,6 +1,7 @@
 """Rounds: at the start of each, the teacher labels the whole pool of crops."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -19,13 +20,14 @@ class Selection:
     selected: Tensor  # the indices of the crops
     labels: Tensor  # (crops in the data set, K, 4) x, y, score and validity
     turned: float = 0.0  # as in `Labels`
+    notes: Sequence[str] = ()  # likewise
     difficulty: Tensor | None = None  # of each crop, if it chose the selected ones
 
     @classmethod
-    def of(cls, pool: Pool, found: Keypoints, number: int, turned: float = 0.0) -> Self:
+    def of(cls, pool: Pool, found: Keypoints, number: int) -> Self:
         """All the crops of `pool`."""
         packed = torch.cat([found.xy, found.score[..., None], found.valid[..., None]], dim=-1)
-        return cls(number, torch.from_numpy(pool.indices), pool.scattered(packed), turned)
+        return cls(number, torch.from_numpy(pool.indices), pool.scattered(packed))
 
     def keypoints(self, indices: Tensor) -> Keypoints:
         """The labels of some crops."""
@@ -80,4 +82,5 @@ class PipelineRound(Rounds):
 
     def select(self, pool: Pool, number: int) -> Selection:
         labels = self.labelling(pool)
-        return Selection.of(pool, labels.keypoints, number, labels.turned)
+        selection = Selection.of(pool, labels.keypoints, number)
+        return replace(selection, turned=labels.turned, notes=labels.notes)

@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
@@ -14,7 +16,7 @@ from mmpose_sfda.adaptation.augment import RandomView
 from mmpose_sfda.adaptation.datasets.crops import Crops
 from mmpose_sfda.adaptation.labelling import Labelling
 from mmpose_sfda.adaptation.pool import Pool
-from mmpose_sfda.adaptation.rounds import Progress, Selection
+from mmpose_sfda.adaptation.rounds import Progress, Rounds, Selection
 from mmpose_sfda.adaptation.teacher_student import TeacherStudent
 from mmpose_sfda.engine import budget
 from mmpose_sfda.engine.folding import folded
@@ -24,6 +26,7 @@ from mmpose_sfda.engine.samplers import StepSampler
 from mmpose_sfda.engine.seeds import LABELLING, seed_at, seeded
 from mmpose_sfda.engine.train_loop import SeededTrainLoop
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.views import Keypoints
 
 
 class AdaptationHook(StatefulHook):
@@ -109,6 +112,7 @@ class Adaptation(budget.Workload):
         batch = dict(view=crops, keypoints=model.label(crops, RandomView()))
         one_pass = budget.seconds_of(lambda: model.label(crops, model.view), 3, limit)
         one_pass /= size * self.runner.world_size
+        self.labelling.rehearse(replace(self.pool(), network=folded(model.teacher)), one_pass)
         self._set_modes(model)
         parts = [*self.hooks, *filter(None, [self.rounds])]
         return (
@@ -122,9 +126,9 @@ class Adaptation(budget.Workload):
         self.held_out = self.labelling.subset(used, apart).indices
         self._train_on(np.setdiff1d(used.indices, self.held_out))
 
-    def begin(self) -> None:
-        """Refuse what cannot work, and load the source model."""
-        runner = self.runner
+    def begin(self, progress: Progress) -> None:
+        """Refuse what cannot work, and load the source model. A resume has some `progress`."""
+        runner, self.progress = self.runner, progress
         is_seeded = isinstance(runner.train_loop, SeededTrainLoop)
         if self.is_guarded and (self.is_stock or not is_seeded):
             raise InputError(
@@ -154,24 +158,37 @@ class Adaptation(budget.Workload):
         self.runner.train_loop.end_after_this_step()
         self._train_on(self.trained[: self.loader.batch_size])
 
-    def add_labels(self, batch: dict[str, Any], progress: Progress) -> None:
-        """Give a step's batch its labelled crops, after labelling them if a round begins."""
+    def reference(self, pool: Pool) -> Keypoints:
+        """The best labels that the run can give to a pool of held-out crops."""
+        if self.rounds and self.labelling.refiners:  # a refiner may rest on all the crops
+            return self._selection(self.rounds).keypoints(torch.from_numpy(pool.indices))
+        with seeded(0):
+            return self.labelling(pool).keypoints
+
+    def add_labels(self, batch: dict[str, Any]) -> None:
+        """Give a step's batch its labelled crops."""
         if not (rounds := self.rounds):
             return
-        runner, selection = self.runner, progress.selection
-        number = runner.iter * rounds.count // runner.max_iters
-        if not (
-            selection and (selection.round, len(selection.labels)) == (number, len(self.crops))
-        ):
-            with seeded(seed_at(runner, LABELLING)):
-                selection = progress.selection = rounds.select(self.pool(), number)
-            progress.rounds.append(self._report(selection, rounds.count))
-            self._stream = None
+        selection = self._selection(rounds)
         if self.is_stock or rounds.stream != "target":
             self._stream = self._stream or self._stream_of(selection)
             drawn = batch[rounds.stream] = next(self._stream)
             batch = drawn
         batch.update(keypoints=selection.keypoints(batch["index"]), turned=selection.turned)
+
+    def _selection(self, rounds: Rounds) -> Selection:
+        """That of the current round. The crops are labelled if the round begins here."""
+        runner, last = self.runner, self.progress.selection
+        number = runner.iter * rounds.count // runner.max_iters
+        if last and (last.round, len(last.labels)) == (number, len(self.crops)):
+            return last
+        both = np.union1d(self.trained, self.held_out) if self.labelling.refiners else None
+        with seeded(seed_at(runner, LABELLING)):
+            selection = rounds.select(self.pool(both), number)
+        selection.selected = selection.selected[np.isin(selection.selected, self.trained)]
+        self.progress.selection, self._stream = selection, None
+        self.progress.rounds.append(self._report(selection, rounds.count))
+        return selection
 
     def _train_on(self, indices: np.ndarray) -> None:
         self.trained = indices

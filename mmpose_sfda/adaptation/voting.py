@@ -65,16 +65,26 @@ class Voting(Labeller):
             raise InputError(
                 f"Voting needs at least 1 turn and 0 views, not {self.turns} and {self.views}."
             )
-        self._draw = RandomView(**self.view)
+        self._draw, self._turns_tried = RandomView(**self.view), self.turns
+
+    def rehearse(self, pool: Pool, one_pass: float) -> None:
+        shares = self.shares(pool.model, pool.network, pool.evenly(_TURN_SAMPLES // 4).batches())
+        self._turns_tried = int(shares.count_nonzero())
 
     def cost(self, crops: int) -> float:
-        return crops * (self.turns + self.views) + min(crops, _TURN_SAMPLES) * self.turns
+        return crops * (self._turns_tried + self.views) + min(crops, _TURN_SAMPLES) * self.turns
 
     def __call__(self, pool: Pool) -> Labels:
         shares = self.shares(pool.model, pool.network, pool.evenly(_TURN_SAMPLES).batches())
         broadcast(shares)
-        found = pool.map(lambda crops: self.vote(pool.model, pool.network, crops, shares))
-        return Labels(Keypoints(*found), turned=1 - float(shares.max() / shares.sum()))
+
+        def label(crops: View) -> list[Tensor]:
+            xy, weight = self.votes(pool.model, pool.network, crops, shares)
+            votes = torch.cat([xy, weight[..., None]], dim=-1).transpose(0, 1)
+            return [*fuse(xy, weight, pool.model.tolerance(crops)), votes]
+
+        *found, votes = pool.map(label)
+        return Labels(Keypoints(*found), 1 - float(shares.max() / shares.sum()), votes)
 
     def shares(self, model: EstimatorWrapper, network: nn.Module, batches: list[View]) -> Tensor:
         """(T,) how common each turn is among `batches`. A rare one gets 0, and is never tried."""
@@ -87,10 +97,10 @@ class Voting(Labeller):
             shares = _upright(confidence, shares).mean(dim=1)
         return shares * (shares >= min(_RARE_TURN, float(shares.max())))
 
-    def vote(
+    def votes(
         self, model: EstimatorWrapper, network: nn.Module, crops: View, shares: Tensor
-    ) -> Keypoints:
-        """The fused keypoints of `network`. A score is high where sure views agree."""
+    ) -> tuple[Tensor, Tensor]:
+        """(V, B, K, 2) each view's keypoints, and (V, B, K) weights, high where it is sure."""
         crops, turns = self._seen(crops), shares.nonzero()[:, 0]
         votes = self._turned(model, network, crops, turns)
         taken = list(turns[:, None].expand(-1, len(crops.images)))
@@ -102,7 +112,7 @@ class Voting(Labeller):
         trust = _confidence(votes) ** _VOTE_POWER * shares[torch.stack(taken)] ** 0.25
         xy, score, valid = map(torch.stack, zip(*votes))
         weight = score * valid * (trust / trust.sum(dim=0))[..., None]
-        return fuse(xy, weight, model.tolerance(crops))
+        return xy, weight
 
     def _seen(self, crops: View) -> View:
         return antialiased(crops) if self.antialias else crops

@@ -3,9 +3,9 @@
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import make_dataclass
+from dataclasses import asdict, make_dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, cast
 
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions, find_instances
@@ -15,6 +15,7 @@ from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.labels import check_apart, read_labelled
 from mmpose_sfda.apis.predicting import (
     Inputs,
+    PredictSummary,
     as_list,
     describe_inputs,
     run_model,
@@ -36,7 +37,7 @@ from mmpose_sfda.visualization.report import report
 _MINUTES = 10
 
 
-class AdaptSummary(TypedDict):
+class AdaptSummary(PredictSummary):
     """What `adapt` writes to `summary.json`, beside what `predict` does."""
 
     recipe: str
@@ -45,12 +46,14 @@ class AdaptSummary(TypedDict):
     labelled: int  # instances whose labels joined the training
     adapted: bool  # false if the result is the source model
     verdict: str
+    notes: list[str]  # what a part of the recipe could not do
     statistics: str  # whose BatchNorm statistics the result has: `source` or `target`
     rounds: list[dict[str, Any]]
     guard: dict[str, Any]
     confidence: dict[str, list[float]]  # of each keypoint, `before` and `after`
     agreement: dict[str, list[float]]  # likewise
     worth_labelling: list[dict[str, Any]]
+    labels_used: dict[str, dict[str, Any]]  # how much of the files `labelled` and `val`
     val: dict[str, Any] | None  # PCK `before` and `after`
 
 
@@ -101,7 +104,8 @@ def adapt(
     """Adapt a top-down model to images, videos and COCO files, with the results in `out`.
 
     Args:
-        recipe: `"default"`, `"maps"`, `"mean-teacher"` or a config file. The guard watches each.
+        recipe: `"default"`, `"second-opinion"`, `"maps"`, `"mean-teacher"` or a config file.
+            The guard watches each.
         cfg_options: Changes to the recipe, such as `{"optim_wrapper.optimizer.lr": 1e-4}`.
         minutes: The time for adaptation; 10 unless `iters` gives the steps. Finding the boxes
             and predicting come on top.
@@ -132,6 +136,7 @@ def adapt(
         clock = [time.perf_counter()]
         footage = find_footage(as_list(inputs))
         known, tested = (read_labelled(f, source, finding) if f else None for f in (labelled, val))
+        used = {k: asdict(v.use) for k, v in dict(labelled=known, val=tested).items() if v}
         if known and tested:
             check_apart(known, tested)
         settings = finding.boxes, *(finding.detector or ()), finding.categories, finding.min_score
@@ -149,9 +154,10 @@ def adapt(
             record["the rig"] = fingerprint(
                 [each.tolist() for each in (*clips.rig.cameras, *clips[1:])]
             )
-        old = [
-            record | {"the recipe, length or seed": _training_in_version_1(method, length, seed)}
-        ]
+        # Format version 1 fingerprinted these options as they were typed.
+        typed = fingerprint(boxes, *(detector or ()), categories, min_score)
+        training_then = _training_in_version_1(method, length, seed)
+        old = [record | {"the boxes": typed, "the recipe, length or seed": training_then}]
         earlier = run_folder.finished(record, old) or {}
         if earlier and not (csv or video or val):
             return cast(AdaptSummary, earlier)
@@ -172,6 +178,7 @@ def adapt(
                 **source.layout,
                 **describe_inputs(predictions.instances, origins),
                 recipe=str(recipe),
+                labels_used=earlier.get("labels_used", {}) | used,
                 **run,
                 **figures,
                 seconds={name: b - a for name, a, b in zip(stages, clock, clock[1:])},

@@ -11,7 +11,7 @@ from mmpose_sfda.apis.exports import export
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.running import quiet_runner, shipped_config
 from mmpose_sfda.io.images import read_image, write_image
-from mmpose_sfda.io.results import new_folder, unused_folder, write_summary
+from mmpose_sfda.io.results import mark_results, new_folder, unused_folder, write_summary
 from mmpose_sfda.skeletons.animals import ANIMAL18
 from mmpose_sfda.synthetic.bodies import QUADRUPED
 from mmpose_sfda.synthetic.coco import write_coco
@@ -77,7 +77,7 @@ def demo(
     Example:
         >>> demo("my_demo")["after"]
     """
-    folder = new_folder(out or unused_folder("demo"))
+    folder = mark_results(new_folder(out or unused_folder("demo")))
     print(f"Rendering two domains of animals into {folder / 'data'}", flush=True)
     render_domains(folder / "data", seed, images)
     options = {"randomness.seed": seed, **(options or {})}

@@ -107,6 +107,7 @@ class Training:
             adapted=guard["chosen"] is not None,
             verdict=guard["verdict"],
             statistics=statistics if guard["chosen"] is not None else "source",
+            notes=list((hooks.get("labels", {}).get("selection") or {}).get("notes", ())),
             rounds=hooks.get("labels", {}).get("rounds", []),
             guard={key: guard[key] for key in ("chosen", "source", "checks")},
         )

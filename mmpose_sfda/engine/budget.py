@@ -16,7 +16,6 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.source_config import read_config
 
-_SHARE_OUTSIDE_STEPS = 0.4  # of the time, at most
 _FEWEST_SAMPLES = 128
 _OVERHEAD = 1.05  # loading, hooks and checkpoints
 
@@ -65,8 +64,12 @@ def seconds_of(work: Callable[[], Any], repeats: int, limit: float) -> float:
     return sorted(times[1:])[(len(times) - 1) // 2]
 
 
-def plan(minutes: float, workload: Workload, samples: int) -> tuple[int, int]:
-    """The steps, and how many of `samples`, fit in `minutes`. A resumed run keeps its own."""
+def plan(minutes: float, workload: Workload, samples: int, share: float) -> tuple[int, int]:
+    """The steps, and how many of `samples`, fit in `minutes`. A resumed run keeps its own.
+
+    Args:
+        share: Of the time, the most that the work outside the steps may take.
+    """
     runner = workload.runner
     earlier = Path(runner.work_dir, "run_config.py")
     if runner._resume and earlier.exists():
@@ -75,7 +78,7 @@ def plan(minutes: float, workload: Workload, samples: int) -> tuple[int, int]:
     start, seconds = time.perf_counter(), 60 * minutes
     model = copy.deepcopy(workload.model).train()
     batch, outside = workload.rehearse(model, seconds / 100)
-    while samples > _FEWEST_SAMPLES and outside(samples) > _SHARE_OUTSIDE_STEPS * seconds:
+    while samples > _FEWEST_SAMPLES and outside(samples) > share * seconds:
         samples = max(_FEWEST_SAMPLES, int(0.95 * samples))
     optimizer = build_optim_wrapper(model, copy.deepcopy(runner.optim_wrapper))
     step = seconds_of(lambda: model.train_step(batch(), optimizer), 15, seconds / 50)

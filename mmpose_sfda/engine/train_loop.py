@@ -29,8 +29,8 @@ class SeededTrainLoop(IterBasedTrainLoop):
     Args:
         max_iters: The number of steps. If None, `epochs` passes over the data set.
         minutes: If given, it overrides both: as many steps as fit in this time, labelling
-            included, as measured before the run. Where labelling would take too much of it,
-            fewer samples are used.
+            included, as measured before the run. Where labelling would take more than
+            `labelling_share` of it, fewer samples are used.
         max_samples: The most samples to use, spread evenly over the data set.
     """
 
@@ -42,6 +42,7 @@ class SeededTrainLoop(IterBasedTrainLoop):
         epochs: float = 1,
         minutes: float | None = None,
         max_samples: int | None = None,
+        labelling_share: float = 0.4,
         **options: Any,
     ) -> None:
         preflight.check_work_dir(runner)
@@ -68,7 +69,9 @@ class SeededTrainLoop(IterBasedTrainLoop):
         self.samples = min(len(loader.dataset), max_samples or len(loader.dataset))
         if minutes is not None:
             with reusing_freed_memory():
-                max_iters, self.samples = plan(minutes, self.workload, self.samples)
+                max_iters, self.samples = plan(
+                    minutes, self.workload, self.samples, labelling_share
+                )
         self.workload.use_samples(self.samples)
         self._is_cut_short = False
         super().__init__(runner, loader, max_iters, **options)

@@ -92,11 +92,12 @@ def _overview(summary: dict[str, Any]) -> list[_Html]:
         ),
         ("BatchNorm statistics", f"the {summary['statistics']}'s"),
         ("Time", times),
+        *(("Note", note) for note in summary["notes"]),
     ]
     if val := summary["val"]:
-        rows.insert(
-            0, ("PCK@0.05", f"{val['before']['pck']:.1f} before, {val['after']['pck']:.1f} after")
-        )
+        count = sum(each is not None for each in val["after"]["keypoints"])
+        change = f"{val['before']['pck']:.1f} before, {val['after']['pck']:.1f} after"
+        rows.insert(0, ("PCK@0.05", f"{change}, over {count} keypoint(s)"))
     kind = "verdict" if summary["adapted"] else "verdict refused"
     return [_tag("p", summary["verdict"], attributes=f'class="{kind}"'), _table([], rows)]
 
@@ -125,7 +126,7 @@ def _rounds(summary: dict[str, Any]) -> _Html:
         share = f"{np.mean(each['taught']):.0%}"
         return [each["step"], f"{each['selected']} of {each['pool']}", share, ", ".join(rare)]
 
-    header = ["From step", "Crops selected", "Keypoints taught", "Taught in under a tenth of them"]
+    header = ["From step", "Crops selected", "Keypoints learnt", "Learnt in under a tenth of them"]
     if not summary["rounds"]:
         return _section("Selection rounds", "This recipe has none.")
     note = (

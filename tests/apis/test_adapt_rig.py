@@ -79,9 +79,9 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
         views, moments = ((left - 40) / 60).round().long(), (right / 3).round().long()
         xy = truth[moments.clamp(max=69), views].clone()
         xy[views == 0, 4, 1] += 50
-        return Keypoints(xy, torch.ones_like(xy[..., 0]), torch.ones_like(xy[..., 0]) > 0)
+        return xy[None], torch.ones_like(xy[None, ..., 0])
 
-    monkeypatch.setattr(Voting, "vote", votes)
+    monkeypatch.setattr(Voting, "votes", votes)
     monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     arguments = ["adapt", *model, film(tmp_path / "in", 70), "--out", stored.parent, "--iters", 2]
     arguments += ["--boxes", "whole", "--calibration", calibration, "--offset", "cam_02=2"]

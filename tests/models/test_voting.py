@@ -49,7 +49,9 @@ def test_votes_find_bodies_at_any_angle():
     model, vote = UprightOnly([0.0, 180, 90, -135] * 8), Voting()
     shares = vote.shares(model, None, [crops(32)])
     assert shares.nonzero().flatten().tolist() == [0, 3, 4, 6]
-    errors = (vote.vote(model, None, crops(32), shares).xy - model.truth).norm(dim=-1)
+    errors = (
+        fuse(*vote.votes(model, None, crops(32), shares), torch.full((32,), 3.0)).xy - model.truth
+    ).norm(dim=-1)
     assert errors.max() < 1.5 and errors.mean() < 0.4  # one look is off by 0.63 on average
 
 
@@ -57,7 +59,7 @@ def test_upright_footage_is_never_turned():
     model, vote = UprightOnly([0.0] * 16), Voting()
     shares = vote.shares(model, None, [crops(16)])
     model.views_taken = 0
-    vote.vote(model, None, crops(16), shares)
+    vote.votes(model, None, crops(16), shares)
     assert model.views_taken == 1 + vote.views
 
 

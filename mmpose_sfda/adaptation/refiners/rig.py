@@ -1,6 +1,5 @@
 """A rig's cameras correct each other's labels."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +44,7 @@ class RigRefiner(Refiner):
                 "check`, or adapt without --calibration."
             )
         sure = above_floor(found.score, self.floor) | torch.from_numpy(views < 0)[:, None]
-        return replace(labels, keypoints=found._replace(valid=found.valid & sure))
+        return labels.changed(xy=found.xy, score=found.score, valid=found.valid & sure)
 
     @staticmethod
     def _rows(pool: Pool) -> np.ndarray:
