@@ -15,6 +15,7 @@ from mmpose_sfda.adaptation.estimators import build_estimator
 from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.folding import folded
+from mmpose_sfda.geometry.affine import scaled
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.config_errors import explaining_config_errors
 from mmpose_sfda.io.source_config import read_source_config
@@ -42,7 +43,12 @@ class Predictor(EstimatorWrapper):
         load_strictly(network, estimator_weights(contents), checkpoint)
         check_sides(contents, self.metainfo, checkpoint)
         self.network = folded(network)
-        self.check_crops(self.cropper().input_size, len(self.names), config)
+        cropper = self.cropper()
+        self.check_crops(cropper.input_size, len(self.names), config)
+        # UDP measures a side as its pixels less one. Some configs use it in the codec or the crop
+        # alone, and MMPose's keypoints are then stretched by up to a pixel.
+        power = getattr(self.adapter, "udp", False) - cropper.use_udp
+        self._stretch = [(side / (side - 1)) ** power for side in cropper.input_size]
         self.to(get_device())
 
     @property
@@ -75,6 +81,7 @@ class Predictor(EstimatorWrapper):
             mirrored = self.run(self.reported, images.flip(-1))
             mirrored = self.adapter.unflip(mirrored, self.metainfo["flip_indices"], settings)
             output = self.adapter.average(output, mirrored)
-        found = crops.to_image(self.adapter.decode(output))
+        found = self.adapter.decode(output)
+        found = crops.to_image(found._replace(xy=scaled(found.xy, *self._stretch)))
         found = found._replace(score=found.score + self.adapter.score_offset)
         return Keypoints(*(part.cpu() for part in found))

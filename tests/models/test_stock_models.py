@@ -100,8 +100,9 @@ def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path
         f"{HEATMAP}rsn18_8xb32-210e_coco-256x192.py",
         f"{BODY}topdown_heatmap/coco/cspnext-tiny_udp_8xb256-210e_aic-coco-256x192.py",
         f"{BODY}topdown_heatmap/coco/td-hm-vis_res50_8xb64-210e_coco-aic-256x192-merge.py",
+        f"{BODY}topdown_heatmap/crowdpose/cspnext-m_udp_8xb64-210e_crowpose-256x192.py",
     ],
-    ids=["megvii", "some of its keypoints", "visibility"],
+    ids=["megvii", "some of its keypoints", "visibility", "udp in the codec alone"],
 )
 def test_rarer_heads_pass_the_census(config):
     assert census.check(config).get("fault") is None

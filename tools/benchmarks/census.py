@@ -130,11 +130,13 @@ def stock_model(config: Config) -> Any:
     is_subset = "output_keypoint_indices" in config.model.get("test_cfg", {})
     dataset = config.test_dataloader.dataset
     with contextlib.chdir(MMPOSE_FILES):  # where the configs' keypoint layouts are
-        model = init_model(copy.deepcopy(config), device="cpu")  # with the training set's layout
         if "metainfo" in dataset:
-            model.dataset_meta = parse_pose_metainfo(dataset.metainfo)
-        elif not is_subset:
-            model.dataset_meta = DATASETS.build(dict(dataset, lazy_init=True)).metainfo
+            layout = parse_pose_metainfo(dataset.metainfo)
+        else:  # before `init_model`, since DeepFashion's class has no layout until then
+            layout = DATASETS.build(dict(dataset, lazy_init=True)).metainfo
+        model = init_model(copy.deepcopy(config), device="cpu")  # with the training set's layout
+    if not is_subset:
+        model.dataset_meta = layout
     with torch.no_grad():
         for layer in model.modules():
             if isinstance(layer, nn.Conv2d):
@@ -142,9 +144,12 @@ def stock_model(config: Config) -> Any:
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):
                 layer.momentum = 1.0
                 layer.bias += 1  # with most units active, rounding errors grow less with depth
-        crops = torch.tensor(cv2.resize(picture(), (96, 256))).view(2, 128, 96, 3)
+        crops = torch.tensor(cv2.resize(picture(), (128, 256))).view(2, 128, 128, 3)
         model.train()
         model.extract_feat((crops.permute(0, 3, 1, 2) - 128.0).contiguous() / 58)
+        for name, variance in model.named_buffers():
+            if name.endswith("running_var"):  # that of two pooled images is tiny, and amplifies
+                variance.clamp_(min=0.5)
     return model.eval()
 
 

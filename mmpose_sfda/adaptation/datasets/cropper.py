@@ -41,6 +41,7 @@ class Cropper:
             raise InputError(f"`context` must be at least 1, not {context}.")
         self._steps, self._affine = steps[:at], steps[at]
         self.input_size = tuple(self._affine.input_size)
+        self.use_udp: bool = self._affine.use_udp
         self._margin = np.round(np.array(self.input_size) * (context - 1) / 2).astype(int)
         self.size = tuple((self.input_size + 2 * self._margin).tolist())
         self._flip_indices = torch.tensor(flip_indices)
@@ -48,7 +49,7 @@ class Cropper:
     def __call__(self, info: dict[str, Any]) -> View:
         """One instance's crop, with no batch dimension."""
         place, scale = self._place(info)
-        make = get_udp_warp_matrix if self._affine.use_udp else get_warp_matrix
+        make = get_udp_warp_matrix if self.use_udp else get_warp_matrix
         matrix = np.eye(3, dtype=np.float32)
         matrix[:2] = make(place["bbox_center"][0], scale[0], 0.0, self.input_size)
         matrix[:2, 2] += self._margin

@@ -81,7 +81,7 @@ class VoxelPoseDA(VoxelPose):
         """Eq. 8: the pose losses on the source, and the domain loss on both."""
         poses, extra = self.labels(source), {}
         domains = self._see(self, [source, target] if target and self.domain_loss else [source])
-        scene, heatmaps = self._by_frame(source, domains[0])
+        scene, heatmaps = self._by_frame(source, domains[0].output)
         truth = scene.draw(scene.observe(poses), self.sigma)
         labelled = poses.isfinite().all(dim=-1).any(dim=1)[:, None, :, None, None]
         losses = dict(heatmap=((heatmaps - truth).square() * labelled).mean())
@@ -91,7 +91,8 @@ class VoxelPoseDA(VoxelPose):
         return self._weighted(losses | self._losses_3d(scene, heatmaps, poses)) | extra
 
     def people(self, frames: Frames) -> list[InstanceData]:
-        return self.find_people(*self._by_frame(frames, self._see(self.deployed(), [frames])[0]))
+        [seen] = self._see(self.deployed(), [frames])
+        return self.find_people(*self._by_frame(frames, seen.output))
 
     def networks(self) -> nn.Module:
         parts = super().networks()
@@ -106,9 +107,9 @@ class VoxelPoseDA(VoxelPose):
         with self.precision.on(groups[0].device):
             return see(networks, groups)
 
-    def _by_frame(self, frames: Frames, seen: Domain) -> tuple[Scene, Tensor]:
+    def _by_frame(self, frames: Frames, output: Any) -> tuple[Scene, Tensor]:
         """The scene, and (B, V, J, H, W) heatmaps that are 0 where a view is missing."""
-        present, (joints, height, width) = frames["present"], seen.output.shape[1:]
-        heatmaps = seen.output.new_zeros(*present.shape, joints, height, width)
-        heatmaps[present] = seen.output
+        present, (joints, height, width) = frames["present"], output.shape[1:]
+        heatmaps = output.new_zeros(*present.shape, joints, height, width)
+        heatmaps[present] = output
         return Scene(frames["data_samples"], present, (width, height)), heatmaps
