@@ -140,7 +140,7 @@ def _add_rig(command: argparse.ArgumentParser) -> None:
     add(
         "--keypoints",
         metavar="LAYOUT",
-        help="of 2D poses with no names: coco, halpe26... or a metainfo file",
+        help="of 2D poses with no names: coco, halpe26, body25, body25b... or a metainfo file",
     )
     add(
         "--pose2d",

@@ -24,7 +24,7 @@ def _export(result: tuple[Any, Any], _: dict[str, Any]) -> Iterator[str]:
 
 def _predict(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     if skipped := list(result["skipped"].values()):
-        yield f"Skipped {len(skipped)} file(s), which summary.json lists:"
+        yield f"Left out {len(skipped)} file(s), whole or in part, which summary.json lists:"
         yield from (f"  {cause}" for cause in skipped[:_MOST_LISTED])
     yield "Time: " + ", ".join(f"{name} {value:.0f} s" for name, value in result["seconds"].items())
     yield (
@@ -78,7 +78,7 @@ def _rig_check(result: dict[str, Any], _: dict[str, Any]) -> Iterator[str]:
 
 def _rig_train(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     yield from _cameras(result)
-    yield f"Trained for {result['steps']} steps, with {result['poses']} of the take's own poses."
+    yield f"Trained for {result['steps']} steps, with {result['poses']} of the rig's own poses."
     yield f"To use it, give `rig predict` the option --model {shlex.quote(options['out'])}"
 
 

@@ -1,17 +1,24 @@
 """What the command line and Python users call: one function a command."""
 
-from mmpose_sfda.apis.adapting import adapt
+from mmpose_sfda.apis.adapting import AdaptSummary, adapt
 from mmpose_sfda.apis.browsing import browse
 from mmpose_sfda.apis.conversion import convert_voxelpose
-from mmpose_sfda.apis.demos import demo
+from mmpose_sfda.apis.demos import DemoSummary, demo
 from mmpose_sfda.apis.exports import export
-from mmpose_sfda.apis.predicting import predict
+from mmpose_sfda.apis.predicting import PredictSummary, predict
 from mmpose_sfda.apis.rig_checking import rig_check
 from mmpose_sfda.apis.rig_predicting import rig_predict
+from mmpose_sfda.apis.rig_summaries import RigCheckSummary, RigPredictSummary, RigTrainSummary
 from mmpose_sfda.apis.rig_training import rig_train
 from mmpose_sfda.apis.running import shipped_config
 
 __all__ = [
+    "AdaptSummary",
+    "DemoSummary",
+    "PredictSummary",
+    "RigCheckSummary",
+    "RigPredictSummary",
+    "RigTrainSummary",
     "adapt",
     "browse",
     "convert_voxelpose",

@@ -114,6 +114,21 @@ def _check_namesakes(path: Path, namesakes: list[tuple[Path, Path, Box]]) -> Non
         )
 
 
+def _check_numbering(path: Path, pairs: list[tuple[int, Box]], footage: Footage) -> None:
+    """Stop if boxes count a video's decoded frames, and so would slip after its first gap."""
+    frames = defaultdict(set)
+    for index, box in pairs:
+        frames[index].add(box.frame or 0)
+    for index, used in frames.items():
+        clip = footage.clips[index]
+        if clip.video and max(used) < len(clip.numbers) and used - set(clip.numbers.tolist()):
+            raise InputError(
+                f"{path} has a box in frame {min(used - set(clip.numbers.tolist()))} of "
+                f"{clip.path}, which was dropped, so it seems to count only the decoded frames. "
+                "Number the frames by their time, or use --detector."
+            )
+
+
 def read_box_file(path: Path, footage: Footage) -> list[tuple[int, Box]]:
     """The (clip, box) pairs of a COCO annotation or results file. Other files' boxes are left."""
     contents = read_json(path)
@@ -156,4 +171,5 @@ def read_box_file(path: Path, footage: Footage) -> list[tuple[int, Box]]:
             "Give each box a `file_name`, or a `video` and a `frame`."
         )
     _check_namesakes(path, namesakes)
+    _check_numbering(path, pairs, footage)
     return pairs

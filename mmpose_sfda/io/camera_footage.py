@@ -64,7 +64,7 @@ class CameraFootage:
     def read(self, numbers: range) -> Iterator[np.ndarray | None]:
         """The frames `numbers`; None for one that is missing or damaged."""
         if self.video:
-            yield from videos.read_frames(self.path, numbers)
+            yield from videos.read_frames(self.path, numbers, self.video)
             return
         for number in numbers:
             try:

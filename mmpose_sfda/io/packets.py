@@ -103,11 +103,11 @@ def _times(pts: np.ndarray, dts: np.ndarray, stream: av.VideoStream) -> np.ndarr
         steady = median_filter(dts, 3, mode="nearest")
         steady = np.where(abs(steady - dts) > 1, steady, dts)
         steps = np.diff(steady)
-        shift = steady - dts + np.r_[0, np.cumsum(np.where(steps < -step, step - steps, 0))]
+        shift = steady - dts + np.append(0, np.cumsum(np.where(steps < -step, step - steps, 0)))
         pts, dts = pts + shift, dts + shift
     if np.isnan(pts).any():  # a frame then comes out a fixed number of packets after it went in
         delay = stream.codec_context.reorder_depth
-        pts = np.r_[dts, dts[-1] + step * np.arange(1, delay + 1)][delay:]
+        pts = np.append(dts, dts[-1] + step * np.arange(1, delay + 1))[delay:]
     if container.format.name == "avi" and container.streams.audio and len(pts) > 1:
         pts[0] = max(pts[0], pts[1:].min() - step)  # AVI puts the sound's lead after frame 0
     return pts

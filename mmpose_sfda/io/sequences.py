@@ -28,32 +28,34 @@ def _are_arbitrary(paths: Sequence[Path], words: Sequence[tuple]) -> bool:
 
 
 def frame_numbers(paths: Sequence[Path]) -> list[int]:
-    """The frame number in each file's name, for the files of one take in their natural order.
+    """The frame number in each file's name, for the files of one recording in their natural order.
 
     It is the number that differs from name to name. Names that hold none, or a time instead,
-    count from 0. Files of two takes are refused.
+    count from 0. Files of two recordings are refused.
 
     Example:
         >>> frame_numbers([Path(f"cam2_{n:03}_keypoints.json") for n in (0, 5, 10)])
         [0, 5, 10]
     """
     stems = [re.split("([0-9]+)", path.stem.casefold()) for path in paths]
-    takes: list[tuple] = [(path.parent, *stem[::2]) for path, stem in zip(paths, stems)]
+    recordings: list[tuple] = [(path.parent, *stem[::2]) for path, stem in zip(paths, stems)]
     counted = list(range(len(paths)))
-    if len(set(takes)) == 1:
+    if len(set(recordings)) == 1:
         columns = [list(map(int, column)) for column in zip(*(stem[1::2] for stem in stems))]
         unique = [column for column in columns if len(set(column)) == len(paths)]
-        # A number that changes only now and then names the take, unless it is part of a time.
+        # A number that changes only now and then names the recording, unless it is part of a time.
         slow = [column for column in columns if 1 < len(set(column)) < len(paths)]
         if unique and not slow:  # of a counter and a time, the counter rises least
             counter = min(reversed(unique), key=lambda column: max(column) - min(column))
             return counter if max(counter) < _EPOCH else counted
         if len(paths) == 1 or _tell_the_time(paths):
             return counted
-        takes = list(zip(*slow[:1])) or takes
-    elif _are_arbitrary(paths, takes):
+        recordings = list(zip(*slow[:1])) or recordings
+    elif _are_arbitrary(paths, recordings):
         return counted
-    other = next((path for path, take in zip(paths, takes) if take != takes[0]), paths[1])
+    other = next(
+        (path for path, recording in zip(paths, recordings) if recording != recordings[0]), paths[1]
+    )
     raise InputError(
-        f"{paths[0]} and {other} are not frames of one take. Give each take a folder of its own."
+        f"{paths[0]} and {other} are not frames of one recording. Give each its own folder."
     )

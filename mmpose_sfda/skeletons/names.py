@@ -89,7 +89,9 @@ def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | Non
         return list(range(len(wanted)))
     found: list[int | None] = [None] * len(wanted)
     for ours, theirs in zip(_spellings(wanted), _spellings(offered)):
-        taken, places, askers = set(found), defaultdict(list), defaultdict(list)
+        taken = set(found)
+        places: dict[object, list[int]] = defaultdict(list)
+        askers: dict[object, list[int]] = defaultdict(list)
         for index, key in enumerate(theirs):
             places[key] += [] if index in taken else [index]
         for index, key in enumerate(ours):

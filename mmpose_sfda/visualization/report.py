@@ -177,7 +177,7 @@ def report(summary: dict[str, Any], pictures: Pictures) -> str:
     if skipped := summary["skipped"]:
         causes = (_tag("li", cause) for cause in islice(skipped.values(), _MOST_SKIPPED))
         note = f"{len(skipped)} file(s). summary.json lists them all."
-        parts.append(_section("Skipped", note, _tag("ul", *causes)))
+        parts.append(_section("Left out, whole or in part", note, _tag("ul", *causes)))
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>Adaptation report</title>'
         '<meta name="viewport" content="width=device-width">'

@@ -8,6 +8,7 @@ import pytest
 
 from mmpose_sfda.apis import export, predict
 from mmpose_sfda.apis.predicting import PredictSummary
+from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.videos import describe
 from tests.films import film, picture
 
@@ -47,6 +48,14 @@ def test_every_result_keeps_the_frames_numbers_and_times(model, tmp_path):
     assert [(int(n), float(t), 0) for n, t in times if t] == moments and len(times) == 11
     overlay = describe(out / "videos/a.mp4.overlay.mp4")
     assert overlay.numbers.tolist() == KEPT and overlay.fps == pytest.approx(750.13)
+
+
+def test_boxes_that_count_only_the_decoded_frames_are_refused(model, tmp_path):
+    boxes = [dict(video="a.mp4", frame=n, bbox=[9, 9, 20, 30]) for n in range(len(KEPT))]
+    (tmp_path / "boxes.json").write_text(json.dumps(boxes))
+    clip = film(tmp_path / "a.mp4", KEPT)
+    with pytest.raises(InputError, match=r"frame 5 of .*a\.mp4, which was dropped"):
+        predict(*model, clip, tmp_path / "out", boxes=tmp_path / "boxes.json")
 
 
 def test_tracks_follow_bodies_and_results_keep_their_category(model, tmp_path):

@@ -119,9 +119,10 @@ def test_a_stopped_run_resumes_and_its_config_repeats_it(given, tmp_path, monkey
     assert same_weights(again, weights(tmp_path / "a"))
 
 
-def test_minutes_become_steps(given, tmp_path):
-    steps = rig_train(*given, tmp_path, minutes=0.1)["steps"]
-    assert f"'max_iters': {steps}," in (tmp_path / "run_config.py").read_text()
+def test_minutes_become_steps(given, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmpose_sfda.engine.budget.seconds_of", lambda *_: 20.0)
+    assert rig_train(*given, tmp_path, minutes=2)["steps"] == 5  # 120 s, at 21 s with overhead
+    assert "'max_iters': 5," in (tmp_path / "run_config.py").read_text()
 
 
 def test_too_little_to_learn_from_is_refused(given, tmp_path):

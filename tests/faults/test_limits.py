@@ -130,8 +130,9 @@ def test_every_stored_format_has_a_version_and_a_later_one_is_refused(tiny, tmp_
         run / "inputs.json": lambda _: adapt(*given, run, iters=1, resume=True),
     }.items():
         read(path)
-        write_json(path, read_json(path) | dict(version=read_json(path)["version"] + 1))
-        with pytest.raises(InputError, match=rf"{path.name} is in format version 2.*Upgrade"):
+        later = read_json(path)["version"] + 1
+        write_json(path, read_json(path) | dict(version=later))
+        with pytest.raises(InputError, match=rf"{path.name} is in format version {later}.*Upgrade"):
             read(path)
     np.savez(run / "crops.npz", **dict(np.load(run / "crops.npz")) | dict(version=2))
     with pytest.raises(InputError, match="format version 2"):

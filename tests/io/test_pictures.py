@@ -163,5 +163,5 @@ def test_files_keep_the_numbers_in_their_names(names, numbers):
     ],
 )
 def test_two_takes_are_not_joined(names):
-    with pytest.raises(InputError, match="not frames of one take"):
+    with pytest.raises(InputError, match="not frames of one recording"):
         frame_numbers(paths(names))

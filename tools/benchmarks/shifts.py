@@ -34,7 +34,7 @@ def inverted(image: np.ndarray, random: Random) -> np.ndarray:
 def mesh(image: np.ndarray, random: Random) -> np.ndarray:
     """Behind a grey wire fence: diagonal lines 2 px wide, every 14 px."""
     y, x = np.indices(image.shape[:2]) + random.integers(14, size=(2, 1, 1))
-    return np.where((((x + y) % 14 < 2) | ((x - y) % 14 < 2))[..., None], 150.0, image)
+    return np.where(np.atleast_3d(np.minimum((x + y) % 14, (x - y) % 14) < 2), 150.0, image)
 
 
 def false_colours(image: np.ndarray, random: Random) -> np.ndarray:

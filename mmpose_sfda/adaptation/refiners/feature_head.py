@@ -51,17 +51,21 @@ class FeatureHead(nn.Module):
         self.register_buffer("flip_indices", flip_indices)
         self.stem = nn.Sequential(nn.Dropout2d(0.3), nn.Conv2d(features.shape[2], _WIDTH, 1))
         self.position = nn.Parameter(torch.zeros(1, _WIDTH, 8, 8))
-        self.blocks = nn.ModuleList([_block(1), _block(2)])
+        self.before, self.after = _block(1), _block(2)
+        self.attention = nn.TransformerEncoderLayer(
+            _WIDTH, 4, 2 * _WIDTH, dropout=0, batch_first=True, norm_first=True
+        )
         self.last = nn.Conv2d(_WIDTH, 4 * len(flip_indices), 3, padding=1)
-        self.to(features.device, memory_format=torch.channels_last)
+        self.to(features.device).to(memory_format=torch.channels_last)
 
     def forward(self, features: Tensor, mirrored: bool) -> Tensor:
         """(B, K, 2H, 2W) log probabilities in the plain crop, from one of the M sets."""
         with self.precision.on(features.device):
             hidden = self.stem(features.float().contiguous(memory_format=torch.channels_last))
             hidden = hidden + F.interpolate(self.position, hidden.shape[2:], mode="bilinear")
-            for block in self.blocks:
-                hidden = hidden + block(hidden)
+            hidden = hidden + self.before(hidden)
+            hidden = self.attention(hidden.flatten(2).mT).mT.reshape(hidden.shape)
+            hidden = hidden + self.after(hidden)
             logits = F.pixel_shuffle(self.last(F.gelu(hidden)), 2).float()
         logits = logits[:, self.flip_indices].flip(-1) if mirrored else logits
         return logits.flatten(2).log_softmax(dim=2).view(logits.shape)

@@ -109,8 +109,8 @@ class SecondOpinion(Refiner):
         weights: str | None = None,
         patches: int = 256,
         folds: int = 2,
-        steps: int = 300,
-        share: float = 0.3,
+        steps: int = 500,
+        share: float = 0.35,
         floor: float = 0.25,
     ) -> None:
         if folds < 2 or steps < 1 or not 0 < share <= 1:
