@@ -64,7 +64,9 @@ def _add_boxes(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--min-score", type=float, default=0.3, metavar="S", help="of a box (default: 0.3)"
     )
-    command.add_argument("--device", metavar="D", help="cpu or cuda:N (default: a GPU, if any)")
+    command.add_argument(
+        "--device", metavar="D", help="cpu, cuda:N or mps (default: a CUDA GPU, if any)"
+    )
 
 
 def _add_footage(command: argparse.ArgumentParser) -> None:

@@ -45,7 +45,9 @@ class Progress:
     @classmethod
     def of(cls, selection: dict[str, Any] | None = None, rounds: Any = ()) -> Self:
         """From its `state_dict`, which a resume may have moved to a GPU."""
-        fields = {k: v.cpu() if torch.is_tensor(v) else v for k, v in (selection or {}).items()}
+        fields: dict[str, Any] = {
+            k: v.cpu() if torch.is_tensor(v) else v for k, v in (selection or {}).items()
+        }
         return cls(Selection(**fields) if fields else None, list(rounds))
 
     def state_dict(self) -> dict[str, Any]:

@@ -75,8 +75,8 @@ class Adaptation(budget.Workload):
         self.hooks = [hook for hook in runner.hooks if isinstance(hook, AdaptationHook)]
         self.is_guarded = any(hook.is_guard for hook in self.hooks)
         self.is_stock = not isinstance(loader.dataset, Crops)  # MMPose's pipeline makes the batches
-        self.crops: Any = stock.plain_crops(loader.dataset) if self.is_stock else loader.dataset
-        crops = self.crops
+        given: Any = loader.dataset
+        self.crops = crops = stock.plain_crops(given) if self.is_stock else given
         self.model.check_crops(crops.input_size, crops.metainfo["num_keypoints"], crops.origin)
         if not (losses := self.model.losses.values()):
             raise InputError("Every loss in `model.losses` is off. Switch one on, or only test.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from mmpose_sfda.adaptation.predictor import Predictor
-from mmpose_sfda.apis.boxes import BoxOptions, find_instances
+from mmpose_sfda.apis.boxes import BoxOptions, Categories, find_instances
 from mmpose_sfda.apis.comparing import compare
 from mmpose_sfda.apis.exports import export
 from mmpose_sfda.apis.isolation import isolated
@@ -67,7 +67,9 @@ def _exported(folder: Path, checkpoint: Path) -> Predictor:
 
 def _training_in_version_1(recipe: Recipe, length: Length, seed: int) -> str:
     """Format version 1 fingerprinted the text of a class with these fields."""
-    fields = dict(recipe=recipe.name, minutes=length.minutes, iters=length.iters, seed=seed)
+    fields: dict[str, Any] = dict(
+        recipe=recipe.name, minutes=length.minutes, iters=length.iters, seed=seed
+    )
     fields |= dict(options=recipe.options) if recipe.options else {}
     return fingerprint(make_dataclass("Training", fields)(**fields))
 
@@ -92,7 +94,7 @@ def adapt(
     device: str | None = None,
     boxes: str | Path | None = None,
     detector: Sequence[str | Path] | None = None,
-    categories: Any = None,
+    categories: Categories | None = None,
     min_score: float = 0.3,
     calibration: str | Path | None = None,
     units: str | None = None,

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import random
+import warnings
 from collections.abc import Iterator
 from unittest import mock
 
@@ -37,6 +38,8 @@ def isolated() -> Iterator[None]:
             stack.enter_context(
                 mock.patch.object(kind, "_instance_dict", kind._instance_dict.copy())
             )
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Multi-processing start method")  # it is put back
         stack.enter_context(safe_loading())
         stack.enter_context(reusing_freed_memory())
         yield

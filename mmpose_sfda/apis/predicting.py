@@ -10,7 +10,7 @@ import torch
 from tqdm import tqdm
 
 from mmpose_sfda.adaptation.predictor import Predictor
-from mmpose_sfda.apis.boxes import BoxOptions, find_instances
+from mmpose_sfda.apis.boxes import BoxOptions, Categories, find_instances
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
@@ -143,7 +143,7 @@ def predict(
     *,
     boxes: str | Path | None = None,
     detector: Sequence[str | Path] | None = None,
-    categories: str | int | Sequence[str | int] | None = None,
+    categories: Categories | None = None,
     min_score: float = 0.3,
     csv: bool = False,
     video: bool = False,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -47,7 +48,7 @@ class Recording:
     @property
     def videos(self) -> dict[str, Video]:
         """Each camera's frames and times: its video's or, without that, what its poses stored."""
-        inputs = [*self.poses.items(), *self.footage.items()]
+        inputs: list[tuple[str, Any]] = [*self.poses.items(), *self.footage.items()]
         return {name: each.video for name, each in inputs if each.video}
 
     def note(self, *lines: str) -> None:
@@ -124,7 +125,7 @@ class CameraOptions:
         for name in names:
             if name in inputs.footage:
                 _add_footage(recording, name, inputs.footage[name])
-        known = [*recording.poses.items(), *recording.footage.items()]
+        known: list[tuple[str, Any]] = [*recording.poses.items(), *recording.footage.items()]
         sizes = {name: each.size for name, each in known if each.size}
         cameras = {name: whole.cameras.take(whole.names.index(name)) for name in names}
         for name, camera in cameras.items():

@@ -18,6 +18,7 @@ from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.compat.loading import safe_loading
 from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.config_errors import explaining_config_errors
 
 
 @contextlib.contextmanager
@@ -41,7 +42,13 @@ def as_command() -> Iterator[None]:
     """Around the work of a process that is one of our commands."""
     gc.freeze()  # so that no step searches the imported modules for garbage
     atexit.register(gc.unfreeze)  # or triton's bindings would report them as leaks
-    with errors_in_one_line(), safe_loading(), keeping_spaces_in_options(), on_device(None):
+    with (
+        errors_in_one_line(),
+        explaining_config_errors(),
+        safe_loading(),
+        keeping_spaces_in_options(),
+        on_device(None),
+    ):
         yield
 
 

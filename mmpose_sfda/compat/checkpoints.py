@@ -22,7 +22,7 @@ from mmpose_sfda.compat.protocols import safely_readable
 from mmpose_sfda.compat.stand_ins import STAND_INS
 from mmpose_sfda.errors import InputError, check_version
 
-FORMAT_VERSION = 1  # of our own, in `meta.mmpose_sfda_format`
+FORMAT_VERSION = 2  # of our own, in `meta.mmpose_sfda_format`
 _STATISTICS = ("min", "max", "mean", "current")
 
 

@@ -140,5 +140,5 @@ def test_every_stored_format_has_a_version_and_a_later_one_is_refused(tiny, tmp_
     checkpoint = load_checkpoint(run / "iter_1.pth")
     checkpoint["meta"]["mmpose_sfda_format"] += 1
     torch.save(checkpoint, run / "iter_1.pth")
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 3"):
         load_checkpoint(run / "iter_1.pth")

@@ -143,7 +143,7 @@ def stock_model(config: Config) -> Any:
                 layer.weight *= math.sqrt(6)  # He's scale, or a network with no norm would fade
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):
                 layer.momentum = 1.0
-                layer.bias += 1  # with most units active, rounding errors grow less with depth
+                layer.bias.add_(1)  # with most units active, rounding errors grow less with depth
         crops = torch.tensor(cv2.resize(picture(), (128, 256))).view(2, 128, 128, 3)
         model.train()
         model.extract_feat((crops.permute(0, 3, 1, 2) - 128.0).contiguous() / 58)

@@ -11,7 +11,7 @@ import numpy as np
 from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.images import read_image, write_image
 
-Random = np.random.Generator
+type Random = np.random.Generator
 
 
 def low_light(image: np.ndarray, random: Random) -> np.ndarray:

@@ -38,7 +38,7 @@ class CropDataset(Crops):
     """
 
     def __init__(self, dataset: Any, context: float = 1.0, cache_mb: int = 1024) -> None:
-        self.dataset: Any = dataset if isinstance(dataset, Dataset) else build_dataset(dataset)
+        self.dataset = build_dataset(dataset) if isinstance(dataset, dict | None) else dataset
         self.origin = getattr(self.dataset, "ann_file", None) or type(self.dataset).__name__
         self.metainfo = self.dataset.metainfo
         steps = self.dataset.pipeline.transforms

@@ -51,7 +51,8 @@ def find_pose_files(path: Path) -> tuple[list[Path], list[Path]]:
     folders: dict[Path, list[Path]] = {}
     for file in walk(path) if path.is_dir() else [path]:
         folders.setdefault(file.parent, []).append(file)
-    found, unread = [], []
+    found: list[Path] = []
+    unread: list[Path] = []
     for folder, files in folders.items():
         if path.is_dir() and folder != path and _format_of(folder):
             found.append(folder)

@@ -107,7 +107,7 @@ def _filled_rows(path: Path, separator: str) -> _Rows:
 
 def _header(path: Path, lines: _Rows) -> tuple[dict[int, _Column], slice, int]:
     """Read up to the row `coords`: the coordinates' columns, the label's, and how many in all."""
-    rows = {}
+    rows: dict[str, list[str]] = {}
     for _, cells in itertools.islice(lines, _MOST_HEADER_ROWS):
         words = [cell.lower() for cell in cells]
         rows |= {level: cells for level in ("individuals", "bodyparts") if level in words}
@@ -119,7 +119,7 @@ def _header(path: Path, lines: _Rows) -> tuple[dict[int, _Column], slice, int]:
             + EXPORT_AGAIN
         )
     individuals = rows.get("individuals", [""] * len(words))
-    columns = {
+    columns: dict[int, _Column] = {
         n: (individuals[n], rows["bodyparts"][n], word)
         for n, word in enumerate(words)
         if word in (*_COORDS, "z")
