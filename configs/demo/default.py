@@ -8,8 +8,7 @@ model = dict(
     estimator=_base_.estimator,
     source_checkpoint="work_dirs/demo/source",
     source_hint="`mmpose-sfda demo` trains it.",
-    losses=dict(consensus=dict(voting=dict(mirror=False))),
-    student_view=dict(flip=0.0),
+    mirror=False,
 )
 train_dataset = dict(_base_.folder, type="CocoBoxDataset", ann_file="unlabelled.json")
 train_dataloader = dict(num_workers=0)

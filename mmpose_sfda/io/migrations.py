@@ -30,11 +30,11 @@ def _split_voxelpose(model: dict[str, Any]) -> dict[str, Any]:
 def _rig_as_refiner(loss: dict[str, Any]) -> dict[str, Any]:
     """In release 0.3.0, the rig was two arguments of `ConsensusLoss`."""
     upgraded = _without(loss, {"rig", "rig_floor"})
-    if loss.get("rig"):
-        refiner = dict(type="RigRefiner", clips=loss["rig"])
-        refiner |= dict(floor=loss["rig_floor"]) if "rig_floor" in loss else {}
-        upgraded["refiners"] = [*loss.get("refiners", ()), refiner]
-    return upgraded
+    refiners = [*loss.get("refiners", ())]
+    refiners += [dict(type="RigRefiner", clips=loss["rig"])] if loss.get("rig") else []
+    floor = dict(floor=loss["rig_floor"]) if "rig_floor" in loss else {}
+    refiners = [each | floor if _type_of(each) == "RigRefiner" else each for each in refiners]
+    return upgraded | (dict(refiners=refiners) if refiners else {})
 
 
 def _leave_mmcls(backbone: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmpose_sfda.geometry.cameras import Camera
-from mmpose_sfda.multiview.bodies import FEWEST_JOINTS, Bodies, find_bodies
+from mmpose_sfda.multiview.bodies import Bodies, fewest_joints, find_bodies
 from mmpose_sfda.multiview.triangulation import nearest_point, rough_centres, sight_lines
 
 _VIEWS = 8  # a body's surest
@@ -210,7 +210,7 @@ class RayNet(nn.Module):
         known = truth.isfinite().all(dim=-1)
         self.taught |= known.any(dim=0)
         reached = (seen > 0).sum(dim=1) > 1
-        proposed = reached.sum(dim=1) >= FEWEST_JOINTS * self.taught.sum()  # as by geometry
+        proposed = reached.sum(dim=1) >= fewest_joints(int(self.taught.sum()))  # as by geometry
         origins = cameras.position.repeat_interleave(poses.shape[1], dim=0)
         joints, right, real = self(origins, rays, seen)
         errors = (((joints - truth.nan_to_num(0)) / self.size).square().sum(dim=-1) + 1e-6).sqrt()

@@ -80,8 +80,9 @@ def rendered(args: argparse.Namespace) -> str:
         done = adapt(
             *model, data / "images/unlabelled", out, minutes=args.minutes, seed=seed, **options
         )
-        pck["source"] = [done["val"]["before"]["pck"]]
-        pck[name].append(done["val"]["after"]["pck"])
+        val = done["val"] or {}
+        pck["source"] = [val["before"]["pck"]]
+        pck[name].append(val["after"]["pck"])
     return markdown_table(["Model", "PCK@0.05"], [[k, mean_and_spread(v)] for k, v in pck.items()])
 
 
