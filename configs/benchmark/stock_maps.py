@@ -15,7 +15,7 @@ buffy = dict(
 )
 
 
-def cut_at_128(pipeline):
+def cut_at_128(pipeline: list) -> list:
     return [crop if step["type"] == crop["type"] else step for step in pipeline]
 
 
