@@ -14,6 +14,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = vars(parser().parse_args(argv))
     command = options.pop("function")
     warnings.filterwarnings("ignore", module=r"mm(engine|cv|det|pose)\.|torch\.")
+    warnings.simplefilter("ignore", SyntaxWarning)  # in mmdet, where nothing has compiled it yet
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name each damaged file ourselves
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     try:
