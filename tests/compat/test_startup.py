@@ -24,4 +24,4 @@ def test_mmpose_runs_by_itself(tmp_path):
 def test_a_command_ends_with_its_own_last_line(tmp_path):
     code = "from mmpose_sfda_cli.main import main; main()"
     printed = python("-c", code, "rig", "check", "none.toml", cwd=tmp_path, check=False)
-    assert printed == "error: The calibration none.toml does not exist. Check the path.\n"
+    assert printed == "error: none.toml does not exist. Check the path.\n"

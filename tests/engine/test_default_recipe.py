@@ -8,6 +8,7 @@ import torch
 from mmpose_sfda.adaptation.guard import GuardHook
 from mmpose_sfda.adaptation.health import Health
 from mmpose_sfda.adaptation.probe import Probe
+from mmpose_sfda.adaptation.voting import Voting
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.weights import estimator_weights, last_checkpoint
@@ -123,10 +124,11 @@ def test_a_resume_gives_the_same_weights_and_verdict(tiny, tmp_path, monkeypatch
 def test_minutes_cap_the_pool_and_the_run_config_keeps_it(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("mmpose_sfda.engine.budget._FEWEST_SAMPLES", 2)
     monkeypatch.setattr("mmpose_sfda.engine.budget.seconds_of", lambda *_: 0.4)  # a batch of 4
+    monkeypatch.setattr(Voting, "shares", lambda *_: torch.tensor([1.0, 0, 1, 1, 0, 1, 0, 0]))
     options = {**NO_STATISTICS, "default_hooks.guard.checks": 0, "train_cfg.minutes": 1}
     loop = tiny.runner(tmp_path / "a", options, "default").train_loop
-    # A crop takes 22 looks of 0.1 s, and 24 s of the 60 may go to them.
-    assert loop.samples == 10 and 85 <= loop.max_iters <= 90
+    # A crop takes 8 + 4 + 6 passes of 0.1 s, and 24 s of the 60 may go to them.
+    assert loop.samples == 13 and 80 <= loop.max_iters <= 87
     loop._max_iters = 1
     loop.runner.train()
     again = runner_for(tmp_path / "a/run_config.py", tmp_path / "b", {}).train_loop

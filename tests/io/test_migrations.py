@@ -1,5 +1,7 @@
 """Configs as release 0.3.0 wrote them."""
 
+import uuid
+
 import pytest
 from mmengine import Config
 from mmengine.runner import Runner
@@ -14,9 +16,9 @@ VOXELS = dict(layout="coco17", proposal_net=dict(channels=2), pose_net=dict(chan
 
 
 def runner_of(config, folder):
-    return Runner.from_cfg(
-        Config(dict(model=config, work_dir=str(folder), default_scope="mmpose", log_level="ERROR"))
-    )
+    # mmengine would share one visualizer, with its folder, among Runners made within a second.
+    names = dict(experiment_name=uuid.uuid4().hex, default_scope="mmpose", log_level="ERROR")
+    return Runner.from_cfg(Config(dict(model=config, work_dir=str(folder), **names)))
 
 
 @pytest.mark.parametrize(

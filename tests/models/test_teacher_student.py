@@ -84,7 +84,7 @@ def test_the_example_with_a_stock_model_takes_a_step(tmp_path):
 
 
 def test_other_kinds_of_model_are_refused():
-    with pytest.raises(InputError, match="BottomupPoseEstimator is not supported"):
+    with pytest.raises(InputError, match="BottomupPoseEstimator, which is not supported"):
         MODELS.build(
             dict(
                 type="TeacherStudent",
