@@ -50,8 +50,9 @@ def _plain_config(run: Config, name: str | Path) -> Config:
         raise InputError(
             f"{name} is not the config of a top-down run. Name the run_config.py in its folder."
         )
-    if "output_keypoint_indices" in (estimator.get("test_cfg") or {}):
-        estimator["test_cfg"]["flip_test"] = False  # the layout lacks the other channels' twins
+    testing: Any = estimator.get("test_cfg") or {}
+    if "output_keypoint_indices" in testing:
+        testing["flip_test"] = False  # the layout lacks the other channels' twins
     dataset = innermost(loader["dataset"])
     dataset_type = run.get("dataset_type", "CocoDataset")
     config = dict(
