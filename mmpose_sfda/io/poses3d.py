@@ -1,9 +1,11 @@
-"""3D poses in files: poses3d.json, and a TRC file for each person. Both are written by frame."""
+"""3D poses in files: poses3d.json, and each body's track in other tools' formats."""
 
 import contextlib
 import json
 import shutil
 import tempfile
+from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mmpose_sfda.errors import check_version
+from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.geometry.support import joint_support
 from mmpose_sfda.io.arrays import parsing
+from mmpose_sfda.io.calibration.world import UNITS, UP_AXES
 from mmpose_sfda.io.files import as_text, atomic, read_json
+from mmpose_sfda.io.rig_poses import RigPoses
+from mmpose_sfda.io.tracks import TRACK_FORMATS, Track
 
 FORMAT_VERSION = 1
+_FEWEST_FRAMES = 10  # in which a body must be seen, to get files of its own
 
 
 class Frame3D(NamedTuple):
@@ -26,6 +34,7 @@ class Frame3D(NamedTuple):
     joints: np.ndarray  # (N, K, 3) millimetres; NaN where unseen
     scores: np.ndarray  # (N, K)
     time: float | None = None  # in seconds, if the frame rate is known
+    seen: np.ndarray | None = None  # the frame's (V, P, K, 3) 2D poses, if they are at hand
 
 
 Writer = Callable[[Frame3D], None]
@@ -86,6 +95,73 @@ def read_poses(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
         joints, scores = (np.array([p[key] for p in people], float) for key in ("xyz", "scores"))
         shape = len(people), len(names)
         return names, joints.reshape(*shape, 3), scores.reshape(shape)
+
+
+@contextlib.contextmanager
+def _track_writer(folder: Path, rig: Rig, poses: RigPoses, world: np.ndarray) -> Iterator[Writer]:
+    """Yields a function that takes frames. They wait on disk, and are read back body by body."""
+    names = poses.layout.keypoints
+    size = 6 * len(names) * np.float32().nbytes
+    # For each body, a pair for each of its frames: that frame's number, and its place on disk.
+    index: dict[int, array[int]] = defaultdict(lambda: array("q"))
+
+    def write(frame: Frame3D) -> None:
+        if not frame.ids:
+            return
+        seen = poses.read([frame.number])[0] if frame.seen is None else frame.seen
+        support = joint_support(rig, np.asarray(seen), frame.joints)
+        for person, row in zip(frame.ids, np.dstack([frame.joints, frame.scores, *support])):
+            index[person].extend([frame.number, spool.tell()])
+            spool.write(row.astype(np.float32).tobytes())
+
+    def track_of(pairs: Sequence[int]) -> Track:
+        frames = range(pairs[0], pairs[-2] + 1)
+        values = np.full((len(frames), len(names), 6), np.nan, np.float32)
+        for number, place in zip(pairs[::2], pairs[1::2]):
+            spool.seek(place)
+            values[number - frames.start].flat = np.frombuffer(spool.read(size), np.float32)
+        scores, errors, views = np.moveaxis(values[..., 3:], -1, 0)
+        whole = poses.frames, poses.fps, poses.time_of, world
+        return Track(names, frames, values[..., :3], scores, errors, views, *whole)
+
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        yield write
+        fewest = min(2 * _FEWEST_FRAMES, max(map(len, index.values()), default=0))
+        for person, pairs in index.items():
+            if len(pairs) >= fewest:
+                track = track_of(pairs)
+                for each in TRACK_FORMATS.values():
+                    if poses.fps or not each.needs_fps:
+                        each.write(folder / f"person_{person}{each.suffix}", track)
+
+
+@contextlib.contextmanager
+def result_writers(
+    folder: Path, rig: Rig, poses: RigPoses, units: str, up: str
+) -> Iterator[list[Writer]]:
+    """Yields all the writers of a result folder. Give each of them every frame, in order.
+
+    When the block ends, `folder` has poses3d.json and each body's files of `TRACK_FORMATS`. A body
+    seen in under 10 frames gets none, unless nobody is seen more.
+
+    Args:
+        poses: The 2D poses that the frames come from. Those of a frame with no `seen` are read
+            again, for its reprojection errors.
+        units: The unit of the calibration's file.
+        up: Its axis that points up.
+
+    Example:
+        >>> with result_writers(folder, rig, poses, calibration.units, calibration.up) as writers:
+        ...     for frame in frames:
+        ...         for write in writers:
+        ...             write(frame)
+    """
+    # poses3d.json is finished first, so it outlives a failure of any other file.
+    with (
+        _track_writer(folder, rig, poses, UNITS[units] * UP_AXES[up]) as tracks,
+        json_writer(folder / "poses3d.json", poses.layout.keypoints, poses.fps) as whole,
+    ):
+        yield [whole, tracks]
 
 
 @dataclass
