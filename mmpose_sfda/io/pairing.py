@@ -1,7 +1,10 @@
 """Matches files to cameras by their names."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, product
+from typing import Any
 
 from mmpose_sfda.errors import InputError
 
@@ -17,19 +20,36 @@ def _within(camera: Words, file: Words) -> bool:
     return any(file[start : start + len(camera)] == camera for start in range(len(file)))
 
 
+def _after_cam(camera: Words, file: Words) -> bool:
+    """Anipose's way: camera `A` in `vid01-camA`, and camera `1` in `vid01-cam1`."""
+    return bool(camera) and any(
+        _within([word, *camera], file) or _within([f"{word}{camera[0]}", *camera[1:]], file)
+        for word in ("cam", "camera")
+    )
+
+
+def _number(words: Words) -> Any:
+    """The last number in a name, or None."""
+    return next((word for word in reversed(words) if isinstance(word, int)), None)
+
+
+def _pattern(words: Words) -> tuple[str, ...]:
+    return tuple(word if isinstance(word, str) else "" for word in words)
+
+
 def _same_number(camera: Words, file: Words) -> bool:
-    ours, theirs = ([word for word in words if isinstance(word, int)] for words in (camera, file))
-    return bool(ours) and ours[-1:] == theirs[-1:]
+    return _number(camera) is not None and _number(camera) == _number(file)
 
 
-_RULES: list[Callable[[Words, Words], bool]] = [list.__eq__, _within, _same_number]
+_RULES: list[Callable[[Words, Words], bool]] = [list.__eq__, _after_cam, _within, _same_number]
 
 
 def pair[T](cameras: Sequence[str], files: Mapping[T, str]) -> dict[str, T]:
     """Each camera's file, from `files` and the names to compare. An ambiguous match is refused.
 
-    Three rules are tried: `cam_01` equals `cam01`, is within `trial2_cam1_json`, and has the number
-    of `Camera1`. The strictest one that pairs the most cameras decides.
+    Four rules are tried: `cam_01` equals `cam01`; `A` follows "cam" in `vid1-camA`; `cam_01` is
+    within `trial2_cam1_json`; and it has the number of `Camera1`. The strictest one that pairs the
+    most cameras decides.
 
     Example:
         >>> pair(["cam_01", "cam_02"], {"a.mp4": "walk_cam2", "b.mp4": "walk_cam1"})
@@ -40,7 +60,7 @@ def pair[T](cameras: Sequence[str], files: Mapping[T, str]) -> dict[str, T]:
         {c: found for c in cameras if (found := [f for f in files if rule(_words(c), words[f])])}
         for rule in _RULES
     ]
-    table = max(tables, key=len)
+    table = max(tables, key=lambda each: min(len(each), len({*chain(*each.values())})))
     cure = "Name each camera's input with --camera NAME=PATH."
     owners: dict[T, str] = {}
     for camera, found in table.items():
@@ -48,10 +68,17 @@ def pair[T](cameras: Sequence[str], files: Mapping[T, str]) -> dict[str, T]:
             raise InputError(f"Camera {camera} could be {found[0]} or {found[1]}. {cure}")
         if owners.setdefault(found[0], camera) != camera:
             raise InputError(f"{found[0]} could be camera {owners[found[0]]} or {camera}. {cure}")
-    if len(table) < len(cameras) and len(table) < len(files):
-        # Such as cameras 0 to 3 beside files 1 to 4, where every pair would be off by one.
-        camera = next(each for each in cameras if each not in table)
-        file = next(each for each in files if each not in owners)
-        if any(isinstance(word, int) for word in words[file]):
-            raise InputError(f"Camera {camera} has no input, and {file} has no camera. {cure}")
+    alone = [each for each in cameras if each not in table]
+    spare = [each for each in files if each not in owners and _number(words[each]) is not None]
+    if alone and spare:
+        # Each may be one that the other side lacks, unless the two count differently: with cameras
+        # 0 to 3 beside files 1 to 4, every pair would be off by one.
+        ours, theirs = [_number(_words(c)) for c in cameras], [_number(w) for w in words.values()]
+        shifts = Counter(b - a for a, b in product({*ours} - {None}, {*theirs} - {None}))
+        shifted = any(count > len(table) for count in shifts.values())
+        series = {_pattern(words[each]) for each in owners}
+        if shifted or None in ours or any(_pattern(words[each]) not in series for each in spare):
+            raise InputError(
+                f"Camera {alone[0]} has no input, and {spare[0]} has no camera. {cure}"
+            )
     return {camera: found[0] for camera, found in table.items()}

@@ -32,7 +32,7 @@ def test_the_example_adds_a_calibration_format(tmp_path, monkeypatch):
     rows = [f"cam{n},641,481,500,{','.join(map(str, pose))}" for n, pose in enumerate(poses)]
     path = tmp_path / "lab.csv"
     path.write_text("\n".join(["name,width,height,focal,rx,ry,rz,tx,ty,tz", *rows]))
-    with pytest.raises(InputError, match=r"Anipose \(.toml\), OpenCV"):
+    with pytest.raises(InputError, match=r"Anipose \(.toml\), Caliscope"):
         read_calibration(path)
 
     monkeypatch.setattr(CALIBRATIONS, "_formats", dict(CALIBRATIONS._formats))

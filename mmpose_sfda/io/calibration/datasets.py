@@ -54,7 +54,8 @@ def panoptic_cameras(contents: Any) -> dict[str, Camera]:
 def _is_voxelpose(path: Path) -> bool:
     contents = read_json(path)
     entries = contents.values() if isinstance(contents, dict) else ()
-    return any(isinstance(entry, dict) and {"fx", "T"} & set(entry) for entry in entries)
+    keys = [entry.keys() for entry in entries if isinstance(entry, dict)]
+    return any("fx" in own or ("T" in own and not own & {"K", "f"}) for own in keys)
 
 
 def _is_panoptic(path: Path) -> bool:

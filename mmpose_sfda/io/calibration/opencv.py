@@ -1,4 +1,4 @@
-"""Calibrations that OpenCV's FileStorage wrote as YAML."""
+"""Calibrations that OpenCV's FileStorage wrote as YAML, those of JARVIS among them."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 import yaml
-from scipy.spatial.transform import Rotation
 
 from mmpose_sfda.geometry.cameras import Camera, Rig
-from mmpose_sfda.io.calibration.table import CALIBRATIONS, StoredCameras
+from mmpose_sfda.io.calibration.table import (
+    CALIBRATIONS,
+    StoredCameras,
+    check_size,
+    files_beside,
+    mentions,
+    read_each,
+    rotation_matrix,
+)
 from mmpose_sfda.io.files import write_text
 
 # The names that each value goes by, in lower case and without underscores.
@@ -31,9 +38,11 @@ class _Loader(yaml.BaseLoader):
         return super().compose_node(parent, index)
 
 
-def _load(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The keys of a YAML file. Every value stays text, so reading builds no object."""
+    check_size(path)
     # OpenCV's first line, "%YAML:1.0", is not YAML.
-    text = re.sub(r"\A\s*%YAML.*", "", path.read_text(encoding="utf-8-sig"))
+    text = re.sub(r"(?m)^[ \t]*%YAML.*", "", path.read_text(encoding="utf-8-sig"))
     if not isinstance(contents := yaml.load(text, _Loader), dict):
         raise ValueError("it has no keys")
     return contents
@@ -54,8 +63,7 @@ def _camera(entries: dict[str, Any], shared: dict[str, Any]) -> tuple[Camera, bo
         if not (found := [entries[name] for name in names if name in entries]):
             raise ValueError(f"a camera has no {field}")
         values[field] = _numbers(found[0])
-    if values["rotation"].size == 3:
-        values["rotation"] = Rotation.from_rotvec(values["rotation"]).as_matrix()
+    values["rotation"] = rotation_matrix(values["rotation"])
     sides = [entries.get(f"image{side}", entries.get(side[0])) for side in ("width", "height")]
     size = entries.get("imagesize", sides if all(sides) else None)
     model = str(entries.get("distortionmodel", "")).lower()
@@ -66,6 +74,11 @@ def _camera(entries: dict[str, Any], shared: dict[str, Any]) -> tuple[Camera, bo
     guess = 2 * values["matrix"][[2, 5]]
     camera = Camera.of(size=guess if size is None else _numbers(size), fisheye=fisheye, **values)
     return camera, size is not None
+
+
+def _stored(found: list[tuple[str, tuple[Camera, bool]]]) -> StoredCameras:
+    cameras = [(name, camera) for name, (camera, _) in found]
+    return StoredCameras(cameras, sized=all(sized for _, (_, sized) in found))
 
 
 def write_opencv_cameras(path: Path, rig: Rig) -> None:
@@ -94,7 +107,7 @@ def read_opencv_cameras(path: Path) -> StoredCameras:
     """
     twins = _TWINS | {second: first for first, second in _TWINS.items()}
     twin = path.with_stem(twins.get(path.stem, path.stem))
-    top = (_load(twin) if twin.is_file() else {}) | _load(path)
+    top = (read_yaml(twin) if twin.is_file() else {}) | read_yaml(path)
     shared = {
         k: v for k, v in top.items() if _plain(k).startswith(("image", "fisheye", "distortionm"))
     }
@@ -110,5 +123,31 @@ def read_opencv_cameras(path: Path) -> StoredCameras:
             n: {k[:-1]: v for k, v in top.items() if k.endswith(n) and k[:-1] not in "RP"} | pose
             for n, pose in zip("12", poses)
         }
-    cameras, sized = zip(*(_camera(entries, shared) for entries in groups.values()))
-    return StoredCameras(list(zip(groups, cameras)), sized=all(sized))
+    pose = {*_NAMES["rotation"], *_NAMES["translation"]}
+    unplaced = [name for name, entries in groups.items() if not pose & set(map(_plain, entries))]
+    cameras = [(k, _camera(entries, shared)) for k, entries in groups.items() if k not in unplaced]
+    return _stored(cameras)._replace(left_out=unplaced)
+
+
+def _jarvis_files(path: Path) -> dict[str, Path]:
+    """Each camera's file in the folder `path`, or beside that file. An empty one counts too."""
+    if path.is_file() and not mentions(path, b"intrinsicMatrix"):
+        return {}
+    files = files_beside(path, ".yaml", ".yml")
+    own = {each for each in files if mentions(each, b"intrinsicMatrix")}
+    return {each.stem: each for each in files if each in own or (own and not each.stat().st_size)}
+
+
+def _jarvis_camera(path: Path) -> tuple[Camera, bool]:
+    entries = read_yaml(path)
+    sides = {k: v for k, v in entries.items() if k.startswith("image") and v != "0"}
+    # Its matrices are transposed, as MATLAB's are.
+    matrix, rotation = (_numbers(entries[key]).reshape(3, 3).T for key in ("intrinsicMatrix", "R"))
+    terms = entries["distortionCoefficients"]
+    return _camera(dict(K=matrix, R=rotation, T=entries["T"], D=terms), sides)
+
+
+@CALIBRATIONS.register("JARVIS", recognise=lambda path: bool(_jarvis_files(path)))
+def read_jarvis(path: Path) -> StoredCameras:
+    """A folder with a file for each camera. Its world is the primary camera's, in millimetres."""
+    return _stored(read_each(_jarvis_files(path), _jarvis_camera))._replace(units="mm")

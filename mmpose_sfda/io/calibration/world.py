@@ -26,3 +26,9 @@ def in_our_world(cameras: Camera, units: str, up: str) -> Camera:
         rotation=cameras.rotation @ torch.tensor(UP_AXES[up].T).float(),
         translation=cameras.translation * UNITS[units],
     )
+
+
+def likely_up(cameras: Camera) -> str:
+    """The axis that the tops of some cameras point nearest to, on average."""
+    tops = -cameras.rotation[:, 1].mean(dim=0).numpy()
+    return max(UP_AXES, key=lambda axis: float(UP_AXES[axis][2] @ tops))
