@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.geometry.clocks import Clock
 from mmpose_sfda.io.calibration import Calibration, read_calibration
 from mmpose_sfda.io.camera_footage import CameraFootage
 from mmpose_sfda.io.footage import Footage
@@ -24,6 +25,21 @@ from mmpose_sfda.rig.diagnosis.timing import rate_faults
 _FATAL_FAULTS = {"rotated", "resized", "rate"}  # footage with one cannot be triangulated
 
 
+class CameraTiming(NamedTuple):
+    """How one camera was synchronised.
+
+    Attributes:
+        clock: Its frame numbers against the rig's.
+        by: What gave that clock: the `files` as they are, an `option`, the `calibration`, the
+            videos' `rates`, their `sound`, or the `poses`.
+        confirmed: Whether the 2D poses bear it out. They cannot if nobody moves.
+    """
+
+    clock: Clock
+    by: str
+    confirmed: bool
+
+
 @dataclass
 class Recording:
     """A rig and each camera's inputs. Where there are inputs, a camera with none is left out.
@@ -34,7 +50,9 @@ class Recording:
         poses: Each camera's 2D poses, if the inputs have any.
         footage: The videos or images of those cameras that have them.
         faults: What the files alone show to be wrong.
-        notes: How the inputs were paired and read, as it is printed.
+        notes: How the inputs were paired, read and synchronised, as it is printed.
+        stored: The clocks that the calibration's file holds, by camera.
+        timing: Each camera's clock and how it was found, once the cameras are synchronised.
     """
 
     calibration: Calibration
@@ -44,6 +62,8 @@ class Recording:
     footage: dict[str, CameraFootage] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    stored: dict[str, Clock] = field(default_factory=dict)
+    timing: dict[str, CameraTiming] = field(default_factory=dict)
 
     @property
     def videos(self) -> dict[str, Video]:
@@ -96,6 +116,7 @@ class CameraOptions:
         folder = paths[0] if len(paths) == 1 and paths[0].is_dir() else None
         found = find_inputs(everyone, folder, named, Path(path), with_poses=False)
         recording = self._recording(calibration, found, ", ".join(map(str, inputs)))
+        recording.faults += rate_faults(recording.videos)
         recording.check_usable()
         clips = RigClips.of(recording.rig, recording.footage, dict(self.offsets or {}), footage)
         for view, name in enumerate(recording.rig.names):
@@ -132,7 +153,7 @@ class CameraOptions:
             if size := self.image_size or (None if calibration.sized else sizes.get(name)):
                 cameras[name] = camera._replace(size=torch.tensor(size).float())
         faults, recording.rig = size_faults(Rig.of(cameras), sizes)
-        recording.faults += [*faults, *rate_faults(recording.videos)]
+        recording.faults += faults
         return recording
 
 

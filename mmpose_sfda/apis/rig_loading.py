@@ -8,8 +8,10 @@ from pathlib import Path
 from mmpose_sfda.apis.boxes import BoxOptions, Categories
 from mmpose_sfda.apis.predicting import predict
 from mmpose_sfda.apis.rig_cameras import CameraOptions, Recording
+from mmpose_sfda.apis.rig_timing import find_timing, guess_clocks, recorded_of, set_timing
 from mmpose_sfda.apis.run_folder import fingerprint
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.calibrated_rig import read_clocks
 from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.index_cache import stamp
 from mmpose_sfda.io.poses2d import Poses2D
@@ -48,7 +50,9 @@ class RigOptions(CameraOptions):
         if origin := str(source) if source else "--camera" if self.cameras else None:
             folder, named = Path(source).expanduser() if source else None, dict(self.cameras or {})
             inputs = find_inputs(calibration.rig.names, folder, named, Path(path), not self.pose2d)
-        return self._recording(calibration, inputs, origin)
+        recording = self._recording(calibration, inputs, origin)
+        recording.stored = read_clocks(path)
+        return recording
 
     def open_usable(self, path: str | Path, source: str | Path | None) -> Recording:
         """As `open`, for a recording that must give 2D poses and be fit to triangulate."""
@@ -66,29 +70,37 @@ class RigOptions(CameraOptions):
         return bool(recording.poses or (self.pose2d and recording.footage))
 
     def poses(self, recording: Recording, folder: Path, trained: Sequence[str] = ()) -> RigPoses:
-        """All cameras' 2D poses. What they show of faults is added to `recording`.
+        """All cameras' 2D poses, synchronised. Their timing and faults are added to `recording`.
 
         Args:
             folder: The command's results. Those of the 2D model go to `poses2d` in it.
             trained: The keypoints of the 3D model that the poses are for, if there is one.
         """
-        names, videos, offsets = recording.rig.names, recording.videos, dict(self.offsets or {})
+        own = self.unsynchronised(recording, folder, trained)
+        guesses = guess_clocks(recording, own.numbers, dict(self.offsets or {}))
+        set_timing(recording, find_timing(recording.rig, recorded_of(own), guesses, own.fps))
+        clocks = [recording.timing[name].clock for name in own.names]
+        for name, clock in zip(own.names, clocks):
+            if name in recording.footage and not clock.is_shift:
+                recording.footage[name].clock = clock
+        poses = own.on_clocks(clocks)
+        # Files of unequal lengths are no fault once the poses show the cameras to be in step.
+        confirmed = all(timing.confirmed for timing in recording.timing.values())
+        recording.faults += [f for f in count_faults(poses) if len(f.cameras) == 1 or not confirmed]
+        return poses
+
+    def unsynchronised(
+        self, recording: Recording, folder: Path, trained: Sequence[str] = ()
+    ) -> RigPoses:
+        """As `poses`, but each camera's frames keep their own numbers."""
+        names, videos = recording.rig.names, recording.videos
         found = recording.poses or self._predicted(recording, folder)
         sources = [numbered_like(found[n], videos[n]) if n in videos else found[n] for n in names]
         named = named_layout(self.keypoints) if self.keypoints else None
         layout, keypoints, notes = shared_layout(sources, named, trained)
         recording.note(*(f"  {n}: {s.note}" for n, s in zip(names, sources) if s.note), *notes)
-        poses = RigPoses(
-            names,
-            sources,
-            keypoints,
-            layout,
-            [offsets.get(name, 0) for name in names],
-            [videos.get(name) for name in names],
-            self.fps,
-        )
-        recording.faults += count_faults(poses)
-        return poses
+        timed = [videos.get(name) for name in names]
+        return RigPoses(names, sources, keypoints, layout, [0] * len(names), timed, self.fps)
 
     def model_fingerprint(self) -> str:
         """Of the 2D model and its boxes, however the options are spelled; empty without one."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.clocks import Clock
 from mmpose_sfda.io import videos
 from mmpose_sfda.io.footage import IMAGE_SUFFIXES, RESULTS_MARK, frame_numbers, is_video, walk
 from mmpose_sfda.io.images import read_image
@@ -40,12 +41,14 @@ class CameraFootage:
         video: That video's frames and times, or None.
         images: The images by frame number; empty for a video.
         size: Width and height.
+        clock: Turns the numbers that `read` is given into the footage's own.
     """
 
     def __init__(self, path: Path) -> None:
         files = footage_files(path)
         self.video: videos.Video | None = None
         self.images: dict[int, Path] = {}
+        self.clock = Clock()
         if not files:
             raise InputError(f"{path} holds no video or images. Check the path.")
         if not is_video(files[0]):
@@ -63,10 +66,11 @@ class CameraFootage:
 
     def read(self, numbers: range) -> Iterator[np.ndarray | None]:
         """The frames `numbers`; None for one that is missing or damaged."""
+        own = self.clock.nearest(numbers).tolist()
         if self.video:
-            yield from videos.read_frames(self.path, numbers, self.video)
+            yield from videos.read_frames(self.path, own, self.video)
             return
-        for number in numbers:
+        for number in own:
             try:
                 yield read_image(self.images[number])
             except KeyError, InputError:

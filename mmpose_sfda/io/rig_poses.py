@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mmpose_sfda.geometry.cameras import MOST_POSES
+from mmpose_sfda.geometry.clocks import Clock, poses_at
 from mmpose_sfda.io.poses2d import Poses2D
 from mmpose_sfda.io.videos import Video
 from mmpose_sfda.skeletons.layout import Layout
@@ -34,6 +35,18 @@ def numbered_like(poses: Poses2D, video: Video) -> Poses2D:
     return replace(poses, numbers=video.numbers[poses.numbers], read=read, note=notes)
 
 
+def retimed(poses: Poses2D, clock: Clock) -> Poses2D:
+    """A camera's poses by the rig's frame numbers, interpolated between its own frames."""
+    own = lru_cache(4)(poses.read)
+    numbers = clock.covered(poses.numbers)
+    return replace(
+        poses,
+        numbers=numbers[numbers >= 0] if numbers[-1] >= 0 else np.zeros(1, int),
+        read=lambda moment: poses_at(own, float(clock.frames(moment))),
+        complete=False,
+    )
+
+
 @dataclass
 class RigPoses:
     """What two or more cameras saw, frame by frame.
@@ -57,6 +70,19 @@ class RigPoses:
     offsets: list[int]
     videos: list[Video | None]
     given_fps: float | None = None
+
+    def on_clocks(self, clocks: Sequence[Clock]) -> RigPoses:
+        """The same poses, with each camera's own numbers turned into the rig's by its clock."""
+        sources, offsets, videos = list(self.sources), [0] * len(clocks), list(self.videos)
+        for view, (clock, video) in enumerate(zip(clocks, self.videos)):
+            if clock.is_shift:
+                offsets[view] = round(clock.offset)
+                continue
+            sources[view] = retimed(sources[view], clock)
+            if video:
+                fps, times = video.fps / clock.rate, video.times * clock.rate
+                videos[view] = replace(video, fps=fps, times=times)
+        return replace(self, sources=sources, offsets=offsets, videos=videos)
 
     @cached_property
     def numbers(self) -> list[np.ndarray]:

@@ -158,7 +158,6 @@ FAULTS = {
         "cam_01 seem rotated: turned 90° clock",
     ),
     "resized": (STAGE, moved(3, lambda x, y: (x / 2, y / 2)), "cam_04 seem resized: 0.50"),
-    "offset": (STAGE, lambda v: [*v[:2], v[2][7:] + v[2][-7:], v[3]], "--offset cam_03=-7"),
     "unexplained": (STAGE, moved(1, lambda x, y: (y + 90, x - 150)), "cam_02 agrees with no"),
 }
 
@@ -211,7 +210,7 @@ def test_the_calibration_alone_shows_some_faults(calibration, tmp_path):
     assert kinds("unit", STAGE.scaled(1000)) == ["unit"]
 
 
-def test_footage_of_another_size_or_rate(calibration, tmp_path):
+def test_footage_of_another_size(calibration, tmp_path):
     half = write_openpose(
         tmp_path / "half", moved(3, lambda x, y: (x / 2, y / 2))(STAGE.detections())
     )
@@ -221,17 +220,15 @@ def test_footage_of_another_size_or_rate(calibration, tmp_path):
     assert summary["cameras"]["cam_04"]["error"] < 1
     with pytest.raises(InputError, match=r"cam_02 was calibrated at 640x480.*rotated"):
         rig_predict(calibration, write_videos(half, sizes=(SIZE, SIZE[::-1])), tmp_path / "b")
-    with pytest.raises(InputError, match="frame rates disagree"):
-        rig_predict(calibration, write_videos(half, fps=(25, 60, 25, 25)), tmp_path / "b")
 
 
-def test_files_that_are_missing_or_numbered_apart_are_reported(calibration, tmp_path):
+def test_files_that_are_missing_are_reported(calibration, tmp_path):
     folder = write_openpose(tmp_path / "in", STAGE.detections())
     for number in (0, 20):
         (folder / f"cam2_json/cam2_{number:012d}_keypoints.json").unlink()
     summary = rig_predict(calibration, folder, tmp_path / "out")
     said = " ".join(fault["message"] for fault in summary["faults"])
-    assert "cam_02 has 59" in said and "cam_02 at 1" in said and "no file for 1 frame" in said
+    assert "cam_02 has no file for 1 frame" in said
     assert np.nanmedian(errors(read_poses3d(tmp_path / "out")[1], STAGE.joints)) < 8
 
 

@@ -1,0 +1,1 @@
+"""Finds the clocks of calibrated cameras from what they saw, or from what they heard."""
