@@ -1,95 +1,113 @@
 """Checks a calibration, alone or against what its cameras recorded."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_summaries import RigCheckSummary, describe_rig
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.io.images import write_image
 from mmpose_sfda.io.results import check_unused, mark_results, unused_folder, write_summary
 from mmpose_sfda.io.rig_poses import RigPoses
-from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.multiview.bodies import Bodies, find_bodies
-from mmpose_sfda.multiview.rooms import room_of, shared_space
-from mmpose_sfda.rig.diagnosis.diagnosis import Fault, diagnose
-from mmpose_sfda.rig.diagnosis.hypotheses import Hypothesis
-from mmpose_sfda.rig.diagnosis.sanity import layout_faults, world_faults
+from mmpose_sfda.multiview.rooms import room_of
+from mmpose_sfda.rig.diagnosis.diagnosis import Fault
+from mmpose_sfda.rig.diagnosis.sample import Sample
+from mmpose_sfda.rig.diagnosis.space import layout_faults, seen_space, twin_faults
+from mmpose_sfda.rig.diagnosis.verdict import Verdict, explain
+from mmpose_sfda.rig.diagnosis.world import height_of, scale_faults, tilt_fault, tilt_of
+from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.rigs import draw_rig
 
-_FRAMES, _SEARCHED = 40, 2000
+_TALLEST = 3.0  # metres
 
 
-def _sample_frames(poses: RigPoses) -> list[int]:
-    """Some frames in which two cameras see a body, spread over the recording."""
-    views = range(len(poses.names))
-    for count in (_FRAMES, _SEARCHED):  # the second try is for a stage that is mostly empty
-        frames = evenly(poses.shared_frames, count)
-        seeing = sum(
-            np.array([len(p) > 0 for p in poses.read_camera(v, frames.tolist())]) for v in views
+class Findings(NamedTuple):
+    """What the checks show of a rig."""
+
+    faults: list[Fault]
+    bodies: Bodies | None = None  # in a sample of frames
+    height: float | None = None  # of the people, in millimetres
+
+    @property
+    def passed(self) -> bool:
+        """Whether nothing is wrong. Footage that was only scaled is fine."""
+        return all(fault.kind == "rescaled" for fault in self.faults)
+
+
+def _no_common_frame(poses: RigPoses) -> Fault:
+    blind = [name for name, source in zip(poses.names, poses.sources) if not source.count]
+    message = (
+        f"There is no 2D pose at all for camera {', '.join(blind)}. Check the 2D model and its "
+        "boxes."
+        if blind
+        else (
+            "No two cameras have a 2D pose in the same frame. Check how the frames are numbered, "
+            "and --offset."
         )
-        if len(busy := frames[np.asarray(seeing) >= 2]) >= _FRAMES / 2:
-            break
-    return evenly(busy, _FRAMES).tolist()
+    )
+    return Fault("empty", tuple(blind), message)
+
+
+def _check_world(
+    recording: Recording, sound: Verdict | None, height: float | None
+) -> tuple[list[Fault], float | None]:
+    """The faults of scale and tilt that `sound` cameras show, and the people's height."""
+    calibration, keypoints = recording.calibration, sound.sample.keypoints if sound else ()
+    measured = height_of(sound.bodies.joints, keypoints) if sound and is_human(keypoints) else None
+    faults = list(scale_faults(calibration, measured, height and 1000 * height))
+    if sound and measured:
+        print(f"People are about {measured / 1000:.3g} m tall.")
+        if tilt := tilt_of(sound.sample.cameras, sound.bodies.joints, keypoints, measured):
+            faults.append(tilt_fault(calibration, tilt))
+            if faults[-1].kind == "tilted" and tilt.floor is not None:
+                recording.rig = Rig(recording.rig.names, tilt.levelled(recording.rig.cameras))
+    elif sound and len(sound.bodies.frames):
+        size = np.median(body_sizes(sound.bodies.joints.numpy()))
+        print(
+            f"Bodies are about {size:.4g} mm across. Check the unit by that, and the up axis by "
+            "eye. If they are people, name their keypoints with --keypoints."
+        )
+    return faults, measured
+
+
+def check_recording(
+    recording: Recording, poses: RigPoses | None, height: float | None = None
+) -> Findings:
+    """Run every check, on a sample of frames. A tilted world is levelled in `recording.rig`.
+
+    Args:
+        height: The people's true height in metres, if it is known.
+    """
+    rig = recording.rig
+    faults = [*recording.faults, *twin_faults(rig)]
+    if poses is None:
+        return Findings([*faults, *layout_faults(rig), *_check_world(recording, None, None)[0]])
+    if not (sample := Sample.of(rig, poses)).frames:
+        return Findings([*faults, _no_common_frame(poses)])
+    verdict = Verdict.of(sample)
+    found, sound = explain(verdict, recording.sized)
+    said = {(fault.kind, fault.cameras) for fault in found}
+    faults = [fault for fault in faults if (fault.kind, fault.cameras) not in said] + found
+    world, measured = _check_world(recording, sound, height) if sound else ([], None)
+    if recording.rig is rig:
+        return Findings(faults + world, verdict.bodies, measured)
+    return Findings(faults + world, find_bodies(recording.rig.cameras, sample.poses()), measured)
 
 
 def find_faults(
-    recording: Recording, poses: RigPoses | None, thorough: bool
+    recording: Recording, poses: RigPoses | None, thorough: bool = True
 ) -> tuple[list[Fault], Bodies | None]:
-    """A rig's faults, and the bodies that it triangulates in a sample of frames.
-
-    Args:
-        thorough: Whether to look for a small time offset even if all the views agree.
-    """
-    rig, faults = recording.rig, list(recording.faults)
-    if poses is None:
-        faults += layout_faults(rig)
-        return [*faults, *world_faults(recording.calibration, rig.cameras, None, ())], None
-    if not (frames := _sample_frames(poses)):
-        blind = [name for name, source in zip(poses.names, poses.sources) if not source.count]
-        message = (
-            f"There is no 2D pose at all for camera {', '.join(blind)}. Check the 2D model and "
-            "its boxes."
-            if blind
-            else (
-                "No two cameras have a 2D pose in the same frame. Check how the frames are "
-                "numbered, and --offset."
-            )
-        )
-        return [*faults, Fault("empty", tuple(blind), message)], None
-
-    @functools.cache
-    def one(view: int, frame: int) -> Tensor:
-        return torch.tensor(poses.read_camera(view, [frame])[0]).float()
-
-    def shifted(view: int, by: int) -> Tensor:
-        spare = torch.zeros(1, len(poses.layout.keypoints), 3)
-        return pad_sequence([*(one(view, frame + by) for frame in frames), spare], True)[:-1]
-
-    def bodies_of(hypothesis: Hypothesis) -> Bodies:
-        slots = pad_sequence([own.transpose(0, 1) for own in hypothesis.poses], True)
-        return find_bodies(hypothesis.cameras, slots.permute(2, 0, 1, 3, 4).contiguous())
-
-    hypothesis = Hypothesis(rig.cameras, [shifted(view, 0) for view in range(len(rig))])
-    found, corrected = diagnose(rig.names, hypothesis, shifted, recording.sized, thorough)
-    said = {(fault.kind, fault.cameras) for fault in found}
-    faults = [fault for fault in faults if (fault.kind, fault.cameras) not in said] + found
-    bodies = bodies_of(hypothesis)
-    if not any(fault.kind == "unexplained" for fault in found):
-        joints = (bodies_of(corrected) if found else bodies).joints
-        faults += world_faults(
-            recording.calibration, corrected.cameras, joints, poses.layout.keypoints
-        )
-    return faults, bodies
+    """The faults and bodies of `check_recording`, which is the same however `thorough`."""
+    return check_recording(recording, poses)[:2]
 
 
 def why_empty(faults: list[Fault]) -> str:
@@ -105,6 +123,7 @@ def rig_check(
     source: str | Path | None = None,
     out: str | Path | None = None,
     *,
+    height: float | None = None,
     units: str | None = None,
     up: str | None = None,
     image_size: Sequence[int] | None = None,
@@ -125,6 +144,7 @@ def rig_check(
         calibration: The cameras' calibration file.
         source: A folder with a video, image folder or 2D poses for each camera.
         out: A new folder. Default: `work_dirs/rig_check`, numbered if that exists.
+        height: The people's height in metres, by which the scale is checked to within 10%.
         units: The calibration's: `mm`, `cm`, `m` or `in`. Default: its format's.
         up: Its axis that points up, such as `z` or `-y`. Default: its format's.
         image_size: The (width, height) that was calibrated, for a file that does not say.
@@ -144,14 +164,16 @@ def rig_check(
         >>> summary["passed"], [fault["message"] for fault in summary["faults"]]
         (True, [])
     """
+    if height is not None and not 0 < height < _TALLEST:
+        raise InputError(f"--height must be in metres, between 0 and {_TALLEST:g}, not {height}.")
     folder = check_unused(out or unused_folder("rig_check"))
     reading = units, up, image_size, offsets, cameras, fps, keypoints
     options = RigOptions(*reading, pose2d, boxes, detector, categories, min_score, device)
     recording = options.open(calibration, source)
     poses = options.poses(recording, folder) if options.gives_poses(recording) else None
-    rig = recording.rig
-    faults, bodies = find_faults(recording, poses, thorough=True)
-    space = shared_space(rig.cameras)
+    findings = check_recording(recording, poses, height)
+    rig, faults, bodies = recording.rig, findings.faults, findings.bodies
+    space = seen_space(rig.cameras)
     room = room_of(*space, len(rig))
     if room is not None and bodies is not None and len(bodies.frames):  # cameras see no floor
         room[0, 2] = bodies.joints[..., 2].nanquantile(0.005).clamp(*room[:, 2])
@@ -159,9 +181,10 @@ def rig_check(
         mark_results(folder) / "rig.png", draw_rig(rig, space, room, bodies and bodies.joints)
     )
     summary = dict(
-        passed=all(fault.kind == "rescaled" for fault in faults),
+        passed=findings.passed,
         **describe_rig(recording, faults, bodies),
         poses=poses is not None,
+        height=findings.height,
         room=None
         if room is None
         else dict(center=room.mean(dim=0).tolist(), size=room.diff(dim=0)[0].tolist()),

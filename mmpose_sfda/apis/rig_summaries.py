@@ -7,7 +7,7 @@ from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.multiview.bodies import Bodies
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
-from mmpose_sfda.rig.diagnosis.hypotheses import CONFIDENT
+from mmpose_sfda.rig.diagnosis.sample import CONFIDENT
 
 
 class CalibrationSummary(TypedDict):
@@ -55,6 +55,7 @@ class RigCheckSummary(RigFindings):
     version: int
     passed: bool
     poses: bool  # whether there were 2D poses to compare the views by
+    height: float | None  # of the people, in millimetres, as the calibration measures them
     room: Room | None
     picture: str
 

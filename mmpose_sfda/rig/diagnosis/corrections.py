@@ -1,6 +1,6 @@
 """The common faults of a rig, each as the correction that would undo it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -10,11 +10,13 @@ from torch import Tensor
 
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.rig.diagnosis.hypotheses import Hypothesis
+from mmpose_sfda.skeletons.names import mirror_order
 
 MOST_FRAMES_OFF = 60
 _UNIT_RATIOS = (1000, 100, 25.4, 10, 0.1, 1 / 25.4, 0.01, 0.001)
-# For each way that an image may be turned, where its pixel lies in the one that was calibrated.
-_TURNS: dict[str, Callable[..., tuple[Tensor, Tensor]]] = {
+# Where a pixel lies in the image that was calibrated, given that image's last column and row.
+Flip = Callable[[Tensor, Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+_TURNS: dict[str, Flip] = {
     "90° clockwise": lambda x, y, right, bottom: (y, bottom - x),
     "90° anticlockwise": lambda x, y, right, bottom: (right - y, x),
     "180°": lambda x, y, right, bottom: (right - x, bottom - y),
@@ -68,16 +70,19 @@ def _extrinsics(hypothesis: Hypothesis, views: Views) -> Iterator[Correction]:
         yield Correction("unit", views, message, hypothesis.with_cameras(other, views))
 
 
-def _turn(hypothesis: Hypothesis, views: Views, how: str, sized: bool) -> Correction:
+def _flipped(
+    hypothesis: Hypothesis, views: Views, back: Flip, sized: bool, order: list[int] | slice
+) -> Hypothesis:
+    """With some cameras' pixels moved `back`, and their keypoints in another `order`."""
     sizes = hypothesis.cameras.size
     sizes = sizes if sized else sizes.mean(dim=0).expand_as(sizes)
 
     def turned(stretch: Tensor) -> Hypothesis:
-        def back(view: int) -> Tensor:
-            x, y, score = hypothesis.poses[view].unbind(-1)
-            return torch.stack([*_TURNS[how](x, y, *(sizes[view] * stretch - 1)), score], dim=-1)
+        def own(view: int) -> Tensor:
+            x, y, score = hypothesis.poses[view][:, :, order].unbind(-1)
+            return torch.stack([*back(x, y, *(sizes[view] * stretch - 1)), score], dim=-1)
 
-        return hypothesis.with_poses({view: back(view) for view in views})
+        return hypothesis.with_poses({view: own(view) for view in views})
 
     stretch = torch.ones(2)
     for step in () if sized else (0.03, 0.01):  # a guessed size is a little off
@@ -85,14 +90,37 @@ def _turn(hypothesis: Hypothesis, views: Views, how: str, sized: bool) -> Correc
             stretch = _best_fitting(
                 (stretch + n * step * axis for n in (0, -1, 1, -2, 2)), views, turned
             )
+    return turned(stretch)
+
+
+def _flips(
+    hypothesis: Hypothesis, views: Views, sized: bool, keypoints: Sequence[str]
+) -> Iterator[Correction]:
+    same, twins = slice(None), mirror_order(keypoints)
+    for how, back in _TURNS.items():
+        message = (
+            f"The images of {{whose}} seem rotated: turned {how} from those that were calibrated. "
+            "Turn them back."
+        )
+        yield Correction("rotated", views, message, _flipped(hypothesis, views, back, sized, same))
+    # A 2D model takes a mirror image's left for its right, but poses may be mirrored afterwards.
+    message = "The images of {whose} seem mirrored. Flip them back, and find the 2D poses again."
+    for order in (twins, same):
+        yield Correction(
+            "mirrored", views, message, _flipped(hypothesis, views, _mirror, sized, order)
+        )
     message = (
-        f"The images of {{whose}} seem rotated: turned {how} from those that were calibrated. "
-        "Turn them back."
+        "Left and right seem swapped in the 2D poses of {whose}. Check their keypoints' names."
     )
-    return Correction("rotated", views, message, turned(stretch))
+    swapped = hypothesis.with_poses({v: hypothesis.poses[v][:, :, twins] for v in views})
+    yield Correction("sides", views, message, swapped)
 
 
-def _zoom(hypothesis: Hypothesis, views: Views) -> Correction:
+def _mirror(x: Tensor, y: Tensor, right: Tensor, _: Tensor) -> tuple[Tensor, Tensor]:
+    return right - x, y
+
+
+def _zooms(hypothesis: Hypothesis, views: Views) -> Iterator[Correction]:
     def zoomed(zoom: float) -> Hypothesis:
         return hypothesis.with_poses(
             {v: hypothesis.poses[v] / torch.tensor([zoom, zoom, 1]) for v in views}
@@ -105,21 +133,22 @@ def _zoom(hypothesis: Hypothesis, views: Views) -> Correction:
         f"The images of {{whose}} seem resized: {zoom:.2f} times the size that was calibrated. "
         "Use the original footage, or scale the camera matrix."
     )
-    return Correction("resized", views, message, zoomed(zoom))
+    if abs(np.log(zoom)) > 0.1:  # a slighter one would as well mimic a camera that has turned
+        yield Correction("resized", views, message, zoomed(zoom))
 
 
 def spatial_corrections(
-    hypothesis: Hypothesis, suspects: list[int], sized: bool
+    hypothesis: Hypothesis, suspects: list[int], sized: bool, keypoints: Sequence[str]
 ) -> Iterator[Correction]:
-    """Corrections of extrinsics, image rotation, image size and swapped inputs.
+    """Corrections of extrinsics, turned or mirrored images, image size and swapped inputs.
 
     They are tried on each suspect camera and, if most are suspects, on all cameras at once.
     """
     groups: list[Views] = [(view,) for view in suspects]
     for views in groups + [hypothesis.views] * (2 * len(suspects) > len(hypothesis.views)):
         yield from _extrinsics(hypothesis, views)
-        yield from (_turn(hypothesis, views, how, sized) for how in _TURNS)
-        yield _zoom(hypothesis, views)
+        yield from _flips(hypothesis, views, sized, keypoints)
+        yield from _zooms(hypothesis, views)
     message = "The inputs of {whose} seem swapped. Exchange them with --camera NAME=PATH."
     for a, b in combinations(hypothesis.views, 2):
         if a in suspects or b in suspects:
@@ -127,8 +156,11 @@ def spatial_corrections(
             yield Correction("swapped", (a, b), message, swapped)
 
 
-def time_correction(hypothesis: Hypothesis, view: int, shifted: Shifted) -> Correction:
-    """The time offset at which one camera agrees best with the others."""
+def time_correction(hypothesis: Hypothesis, view: int, shifted: Shifted, brief: bool) -> Correction:
+    """The time offset at which one camera agrees best with the others.
+
+    One that is `brief` lasts for a part of the recording, so `--offset` cannot cure it.
+    """
 
     def delayed(frames: int) -> Hypothesis:
         return hypothesis.with_poses({view: shifted(view, frames)})
@@ -144,9 +176,10 @@ def time_correction(hypothesis: Hypothesis, view: int, shifted: Shifted) -> Corr
     frames = _best_fitting(overlapping(range(frames - 2, frames + 3)), (view,), delayed)
     message = (
         f"There seems to be a time offset: {{whose}} shows each moment {abs(frames)} frame(s) "
-        f"{'later' if frames > 0 else 'earlier'} than the others. Add to its offset: "
-        f"--offset {{name}}={frames}"
+        f"{'later' if frames > 0 else 'earlier'} than the others. "
     )
+    cure = "It may have dropped frames. Use the parts before and after apart."
+    message += cure if brief else f"Add to its offset: --offset {{name}}={frames}"
     # An offset pairs two parts of the recording, and may leave the hard frames out. So it must beat
     # each of those parts as it is.
     kept = shifted(view, frames).flatten(1).any(dim=1)[:, None, None, None]

@@ -10,9 +10,9 @@ from torch import Tensor
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.multiview.association import WORST, mismatch
 from mmpose_sfda.multiview.triangulation import PoseRays
+from mmpose_sfda.rig.diagnosis.sample import CONFIDENT
 
 POOR = 0.03  # the mismatch, as a share of a body's size, from which two cameras disagree
-CONFIDENT = 0.3  # keypoints under this score are left out
 
 
 def _pair_mismatch(first: PoseRays, second: PoseRays, baseline: Tensor) -> float:
