@@ -105,7 +105,7 @@ def _add_cameras(command: Any) -> None:
         "--image-size",
         type=_size,
         metavar="WxH",
-        help="what was calibrated, if the file does not say",
+        help="of the calibrated images, if no file says",
     )
     add(
         "--offset",
@@ -113,7 +113,7 @@ def _add_cameras(command: Any) -> None:
         type=_named_offset,
         action="append",
         metavar="NAME=FRAMES",
-        help="this camera shows each moment so much later",
+        help="this camera shows each moment so much later (default: found from the poses)",
     )
     add(
         "--camera",
@@ -126,11 +126,29 @@ def _add_cameras(command: Any) -> None:
 
 
 def _add_rig(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add(
+    command.add_argument(
         "calibration",
-        help="of VoxelPose or Panoptic (.json), Anipose or Pose2Sim (.toml), or OpenCV (.yml)",
+        help="of `rig calibrate`, Pose2Sim, Anipose, OpenCV, Qualisys, Vicon and others",
     )
+    _add_recording(command)
+
+
+def _add_calibrate(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--out", metavar="DIR", required=True, help="a new folder")
+    add(
+        "--height",
+        type=float,
+        metavar="METRES",
+        help="of the typical person in view, or another body's length (default: 1.7 for people)",
+    )
+    add("--intrinsics", metavar="FILE", help="a calibration whose lenses are kept")
+    add("--calibration", metavar="FILE", help="one to start from, and mend")
+    _add_recording(command)
+
+
+def _add_recording(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add(
         "source",
         nargs="?",
@@ -179,9 +197,11 @@ def parser() -> argparse.ArgumentParser:
     _add_cameras(group)
     _add_footage(_command(commands, "predict", "Find the poses in your footage."))
 
-    text = "Work with calibrated cameras."
+    text = "Work with several cameras."
     rig = commands.add_parser("rig", help=text, description=text)
     rigs = rig.add_subparsers(required=True, metavar="COMMAND")
+    text = "Find the cameras and their time offsets from the people in view."
+    _add_calibrate(_command(rigs, "calibrate", text, "rig_calibrate"))
     check = _command(rigs, "check", "Draw a rig, and name what is wrong with it.", "rig_check")
     check.add_argument("--out", metavar="DIR", help="a new folder (default: work_dirs/rig_check)")
     _add_rig(check)

@@ -59,6 +59,21 @@ def _faults(result: dict[str, Any]) -> Iterator[str]:
     return (f"warning: {fault['message']}" for fault in result["faults"])
 
 
+def _rig_calibrate(result: dict[str, Any], _: dict[str, Any]) -> Iterator[str]:
+    yield f"From {result['bodies']} bodies, with standard errors:"
+    for name, camera in result["cameras"].items():
+        yield (
+            "  {}: focal length {focal:.0f} px ± {focal_error:.1%}, direction "
+            "± {rotation_error:.2f}°, position ± {position_error:.1f} mm, median error "
+            "{error:.1f} px"
+        ).format(name, **camera)
+    if unsure := [name for name, camera in result["cameras"].items() if not camera["confirmed"]]:
+        yield f"The bodies move too little to confirm the timing of {', '.join(unsure)}."
+    yield from result["world"]
+    yield f"Picture: {result['picture']}"
+    yield f"Calibration: {result['calibration']}"
+
+
 def _rig_check(result: dict[str, Any], _: dict[str, Any]) -> Iterator[str]:
     if room := result["room"]:
         sides, centre = ([value / 1000 for value in room[key]] for key in ("size", "center"))
@@ -96,6 +111,7 @@ MESSAGES: dict[str, Any] = dict(
     export=_export,
     predict=_predict,
     adapt=_adapt,
+    rig_calibrate=_rig_calibrate,
     rig_check=_rig_check,
     rig_predict=_rig_predict,
     rig_train=_rig_train,

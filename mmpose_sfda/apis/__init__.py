@@ -6,6 +6,7 @@ from mmpose_sfda.apis.conversion import convert_voxelpose
 from mmpose_sfda.apis.demos import DemoSummary, demo
 from mmpose_sfda.apis.exports import export
 from mmpose_sfda.apis.predicting import PredictSummary, predict
+from mmpose_sfda.apis.rig_calibrating import RigCalibrateSummary, rig_calibrate
 from mmpose_sfda.apis.rig_checking import rig_check
 from mmpose_sfda.apis.rig_predicting import rig_predict
 from mmpose_sfda.apis.rig_summaries import RigCheckSummary, RigPredictSummary, RigTrainSummary
@@ -16,6 +17,7 @@ __all__ = [
     "AdaptSummary",
     "DemoSummary",
     "PredictSummary",
+    "RigCalibrateSummary",
     "RigCheckSummary",
     "RigPredictSummary",
     "RigTrainSummary",
@@ -25,6 +27,7 @@ __all__ = [
     "demo",
     "export",
     "predict",
+    "rig_calibrate",
     "rig_check",
     "rig_predict",
     "rig_train",

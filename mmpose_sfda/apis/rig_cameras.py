@@ -178,10 +178,8 @@ def _add_footage(recording: Recording, name: str, path: Path) -> None:
 
 def _pairing(calibration: Calibration, inputs: Inputs, names: Sequence[str]) -> Iterator[str]:
     everyone = calibration.rig.names
-    yield (
-        f"{len(everyone)} cameras in {calibration.format}'s format, in {calibration.units} "
-        f"with {calibration.up} up"
-    )
+    read = f"in {calibration.format}'s format, in {calibration.units} with {calibration.up} up"
+    yield f"{len(everyone)} cameras {read if calibration.format else 'to calibrate'}"
     for name in everyone if inputs.poses or inputs.footage else ():
         poses = inputs.poses.get(name)
         paths = dict.fromkeys(

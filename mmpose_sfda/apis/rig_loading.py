@@ -5,23 +5,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from mmpose_sfda.apis.boxes import BoxOptions, Categories
 from mmpose_sfda.apis.predicting import predict
 from mmpose_sfda.apis.rig_cameras import CameraOptions, Recording
 from mmpose_sfda.apis.rig_timing import find_timing, guess_clocks, recorded_of, set_timing
 from mmpose_sfda.apis.run_folder import fingerprint
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.io.calibrated_rig import read_clocks
+from mmpose_sfda.io.calibration import Calibration
+from mmpose_sfda.io.camera_names import camera_names
 from mmpose_sfda.io.files import write_text
+from mmpose_sfda.io.footage import natural_order
 from mmpose_sfda.io.index_cache import stamp
-from mmpose_sfda.io.poses2d import Poses2D
+from mmpose_sfda.io.poses2d import POSE_FORMATS, Poses2D
 from mmpose_sfda.io.poses2d.predicted import predicted_clips
 from mmpose_sfda.io.results import mark_results
-from mmpose_sfda.io.rig_inputs import Inputs, find_inputs
+from mmpose_sfda.io.rig_inputs import Inputs, check_cameras, find_inputs
 from mmpose_sfda.io.rig_layouts import named_layout, shared_layout
 from mmpose_sfda.io.rig_poses import RigPoses, numbered_like
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.rig.diagnosis.timing import count_faults
+
+_MOST_CAMERAS = 64
 
 
 @dataclass
@@ -44,7 +52,12 @@ class RigOptions(CameraOptions):
 
     def open(self, path: str | Path, source: str | Path | None) -> Recording:
         """The calibration at `path`, with each camera's inputs in `source`. No model runs yet."""
-        calibration, inputs = self._calibration(path), Inputs()
+        return self._opened(self._calibration(path), path, source)
+
+    def _opened(
+        self, calibration: Calibration, path: str | Path, source: str | Path | None
+    ) -> Recording:
+        inputs = Inputs()
         if self.keypoints:
             named_layout(self.keypoints)  # refuses a wrong one before the 2D model's long work
         if origin := str(source) if source else "--camera" if self.cameras else None:
@@ -56,7 +69,42 @@ class RigOptions(CameraOptions):
 
     def open_usable(self, path: str | Path, source: str | Path | None) -> Recording:
         """As `open`, for a recording that must give 2D poses and be fit to triangulate."""
-        recording = self.open(path, source)
+        return self._usable(self.open(path, source))
+
+    def open_to_calibrate(self, path: str | Path | None, source: str | Path | None) -> Recording:
+        """As `open_usable`, with the cameras in the natural order of their names.
+
+        Without a calibration, they are named after their inputs and have nothing but a size.
+        """
+        calibration = self._calibration(path) if path else self._blank(source)
+        names, cameras = calibration.rig.names, calibration.rig.cameras
+        order = sorted(range(len(names)), key=lambda view: natural_order(Path(names[view])))
+        rig = Rig(tuple(names[view] for view in order), cameras.take(order))
+        recording = self._usable(self._opened(calibration._replace(rig=rig), path or "", source))
+        sizes = zip(recording.rig.names, recording.rig.cameras.size)
+        if unsized := [name for name, size in sizes if size.max() <= 1]:
+            raise InputError(
+                f"The 2D poses of camera {', '.join(unsized)} do not say how large its images "
+                "are. Give --image-size WIDTHxHEIGHT, or put each video beside its poses."
+            )
+        return recording
+
+    def _blank(self, source: str | Path | None) -> Calibration:
+        """A camera of one pixel for each input."""
+        named = {name: Path(path) for name, path in dict(self.cameras or {}).items()}
+        folder, taken = source and Path(source).expanduser(), list(named.values())
+        found = camera_names(folder, taken, not self.pose2d) if folder else []
+        if not 2 <= len(names := list(dict.fromkeys([*named, *found]))) <= _MOST_CAMERAS:
+            raise InputError(
+                f"{source or 'The command'} has the input of {len(names)} camera(s), and `rig "
+                f"calibrate` takes from 2 to {_MOST_CAMERAS}. Name a folder with a video, an image "
+                f"folder or 2D poses for each. 2D poses may be: {POSE_FORMATS}."
+            )
+        check_cameras(dict(self.offsets or {}), names)
+        camera = Camera.of(np.eye(3), np.eye(3), np.zeros(3), (1, 1))
+        return Calibration(Rig.of(dict.fromkeys(names, camera)), "", "mm", "z", sized=False)
+
+    def _usable(self, recording: Recording) -> Recording:
         recording.check_usable()
         if not self.gives_poses(recording):
             raise InputError(

@@ -52,6 +52,11 @@ class Clock:
             own = np.where(own - count > frame - 0.5, (own - count).clip(frame), before)
         return own
 
+    def against(self, other: Clock) -> Clock:
+        """This clock, if moments were counted as the `other` camera counts them before any drop."""
+        rate = self.rate / other.rate
+        return Clock(self.offset - other.offset * rate, rate, self.drops)
+
     def nearest(self, moments: ArrayLike) -> np.ndarray:
         """The camera's nearest frame to each of `moments`, or -1 in a drop."""
         return np.nan_to_num(self.frames(moments), nan=-1).round().astype(int)

@@ -34,6 +34,15 @@ class Recorded:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def of(self, views: Sequence[int]) -> Recorded:
+        """The same poses, of some cameras only."""
+        numbers = [self.numbers[view] for view in views]
+        part = Recorded(
+            numbers, lambda view, frames: self._read(views[view], frames), self.keypoints
+        )
+        part._known = [self._known[view] for view in views]
+        return part
+
     def _load(self, view: int, frames: np.ndarray) -> None:
         known, numbers = self._known[view], self.numbers[view]
         frames = np.unique(frames[np.isfinite(frames)]).astype(int)

@@ -62,6 +62,13 @@ def _timing(agreement: Agreement, guesses: Sequence[Clock], reach: int) -> Timin
     return Timing(judge.simplest(best), True) if best else None
 
 
+def _by_nearest(sight: Sight, view: int, clocks: dict[int, Clock]) -> Agreement:
+    """Compares a camera with the nearest few of those that have `clocks`."""
+    apart = np.linalg.norm(sight.positions - sight.positions[view], axis=-1).tolist()
+    nearest = sorted(clocks, key=apart.__getitem__)[:_PARTNERS]
+    return Agreement(sight, view, {each: clocks[each] for each in nearest})
+
+
 def _in_turn(
     sight: Sight,
     guesses: Sequence[Sequence[Clock]],
@@ -69,20 +76,16 @@ def _in_turn(
     reach: int,
 ) -> list[Timing]:
     """Time each camera by the nearest of those that are timed already."""
-    timings, positions = [Timing(own[0], False) for own in guesses], sight.positions
+    timings = [Timing(own[0], False) for own in guesses]
     group = sorted({0, *fixed})
     waiting = [view for view in range(len(timings)) if view not in group]
     tried: dict[int, set[int]] = {view: set() for view in waiting}
 
     def settle(view: int, others: Iterable[int]) -> bool:
-        apart = np.linalg.norm(positions - positions[view], axis=-1).tolist()
-        nearest = sorted(others, key=apart.__getitem__)[:_PARTNERS]
-        tried[view].update(nearest)
-        partners = {each: timings[each].clock for each in nearest}
-        timing = _timing(Agreement(sight, view, partners), guesses[view], reach)
+        agreement = _by_nearest(sight, view, {each: timings[each].clock for each in others})
+        tried[view].update(agreement.partners)
+        timing = _timing(agreement, guesses[view], reach)
         timings[view] = timing or timings[view]
-        if timing and timing.confirmed and not any(timings[each].confirmed for each in nearest):
-            timings[nearest[0]] = timings[nearest[0]]._replace(confirmed=True)
         return timing is not None
 
     while waiting:
@@ -137,12 +140,17 @@ def synchronise(
         [0, 12, -3.5]
     """
     timings = _in_turn(sight := Sight(recorded, cameras), guesses, fixed, reach)
-    if fixed or not (lost := _lost_by_first(timings)):
-        return timings
-    first = replace(timings[0].clock, drops=tuple(sorted([*timings[0].clock.drops, *lost])))
-    timings = _in_turn(sight, [[first], *guesses[1:]], fixed, reach)
-    others = [(view, each.clock) for view, each in enumerate(timings) if view and each.confirmed]
-    if others:  # they have no frames to say where in a gap it lies
+    if not fixed and (lost := _lost_by_first(timings)):
+        first = replace(timings[0].clock, drops=tuple(sorted([*timings[0].clock.drops, *lost])))
+        timings = _in_turn(sight, [[first], *guesses[1:]], fixed, reach)
+        others = [(view, each.clock) for view, each in enumerate(timings) if each.confirmed]
+        if not others:
+            return [Timing(own[0], False) for own in guesses]
+        # The others have no frames to say where in their gap it lies.
         agreement = Agreement(sight, 0, dict(others[:_PARTNERS]))
-        timings[0] = Timing(located(agreement, recorded.numbers[0][::4], first), True)
+        timings[0] = Timing(located(agreement, recorded.numbers[0][::4], first), False)
+    clocks = dict(enumerate(timing.clock for timing in timings))
+    for view in sorted({0, *fixed}):
+        judge = Judge(_by_nearest(sight, view, {v: c for v, c in clocks.items() if v != view}))
+        timings[view] = Timing(clocks[view], judge.stands_out(clocks[view]))
     return timings

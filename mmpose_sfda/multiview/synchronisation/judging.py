@@ -74,6 +74,10 @@ class Judge:
         # A drop gains only in a part of the take, and so does any change if bodies mostly rest.
         if not _is_real(gains) and min(gains.sum(), self.lead(clock, other) + CHANGE) < CHANGE:
             return False
+        moved = np.abs(clock.moments(self.frames) - other.moments(self.frames)) / _FAR[1]
+        # A true clock is a deep valley, so one that is far from it loses much.
+        if gains.mean() < _DISTINCT * np.mean(moved.clip(max=1)):
+            return False
         limbs = functools.partial(replace(self.agreement, place=0).along, self.frames)
         return np.nansum(limbs(other) - limbs(clock)) > _BY_LIMBS * gains.sum()
 

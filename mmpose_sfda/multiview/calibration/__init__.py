@@ -1,0 +1,1 @@
+"""Calibrates a rig from the bodies that its cameras saw."""
