@@ -12,7 +12,6 @@ from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_checking import find_faults, why_empty
 from mmpose_sfda.apis.rig_loading import RigOptions
-from mmpose_sfda.apis.rig_predicting import track
 from mmpose_sfda.apis.rig_resuming import fingerprints, version_1_fingerprints
 from mmpose_sfda.apis.rig_summaries import RigTrainSummary, describe_rig
 from mmpose_sfda.apis.run_folder import RunFolder
@@ -26,6 +25,7 @@ from mmpose_sfda.io.poses3d import json_writer, read_poses
 from mmpose_sfda.io.results import write_summary
 from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.io.sampling import evenly
+from mmpose_sfda.rig.tracks import track
 from mmpose_sfda.synthetic.variety import confident
 
 _MINUTES, _FRAMES = 5, 3000
@@ -35,7 +35,8 @@ _CAMERAS, _POSES, _FINDINGS = "cameras.yml", "triangulated.json", "findings.json
 def _triangulate(folder: Path, recording: Recording, poses: RigPoses) -> None:
     """Write what the run trains on: the cameras, and the 3D poses of a sample of frames."""
     faults, bodies = find_faults(recording, poses, thorough=False)
-    frames = list(track(recording.rig, poses, evenly(poses.shared_frames, _FRAMES).tolist()))
+    sample = evenly(poses.shared_frames, _FRAMES).tolist()
+    frames = [f._replace(seen=None) for f in track(recording.rig, poses, sample, per_frame=True)]
     if not any(frame.ids for frame in frames):
         raise InputError(f"There is no 3D pose to learn from. {why_empty(faults)}")
     for fault in faults:

@@ -49,22 +49,34 @@ def _groups(costs: np.ndarray) -> list[list[int]]:
     return [members for members in clusters.values() if len(members) > 1]
 
 
-def associate(origins: Tensor, seen: PoseRays) -> tuple[Tensor, Tensor]:
-    """The bodies among (F, V, P) poses: (N,) their frames, and (N, V) their poses, or -1."""
+def mismatches(origins: Tensor, seen: PoseRays) -> np.ndarray:
+    """(F, V * P, V * P) the `mismatch` of every two of each frame's (F, V, P) poses."""
     frames, views, slots = seen.sizes.shape
     costs = torch.full((frames, views, slots, views, slots), _NEVER)
     for a, b in combinations(range(views), 2):
         cost = mismatch(seen.view(a), seen.view(b), origins[b] - origins[a])
-        costs[:, a, :, b] = cost.nan_to_num(SAME_BODY)
-    owners, members = [], []
-    present = (seen.scores > 0).any(dim=-1).flatten(1).numpy()
-    for frame, cost in enumerate(costs.view(frames, views * slots, -1).numpy()):
-        used = np.flatnonzero(present[frame])
-        for group in _groups(cost[np.ix_(used, used)]) if len(used) > 1 else ():
-            chosen = np.full(views, -1)
-            chosen[used[group] // slots] = used[group] % slots
-            owners.append(frame)
-            members.append(chosen)
-    return torch.tensor(owners, dtype=torch.long), torch.tensor(np.array(members, int)).view(
-        -1, views
-    )
+        costs[:, a, :, b], costs[:, b, :, a] = cost, cost.mT
+    return costs.view(frames, views * slots, -1).numpy()
+
+
+def grouped(costs: np.ndarray, places: np.ndarray, views: int) -> np.ndarray:
+    """(N, V) the slots of the poses that make each body of one frame, or -1.
+
+    Args:
+        costs: (M, M) the `mismatches` of the frame's poses.
+        places: (M, 2) each pose's view and slot.
+    """
+    groups = _groups(np.where(np.isnan(costs), SAME_BODY, costs)) if len(costs) > 1 else []
+    members = np.full((len(groups), views), -1)
+    for own, group in zip(members, groups):
+        own[places[group, 0]] = places[group, 1]
+    return members
+
+
+def associate(origins: Tensor, seen: PoseRays) -> list[np.ndarray]:
+    """The bodies among (F, V, P) poses: for each frame, the (N, V) slots of their poses, or -1."""
+    present = (seen.scores > 0).any(dim=-1).numpy()
+    return [
+        grouped(costs[np.ix_(used.ravel(), used.ravel())], np.argwhere(used), len(origins))
+        for costs, used in zip(mismatches(origins, seen), present)
+    ]

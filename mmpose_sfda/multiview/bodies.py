@@ -1,5 +1,6 @@
 """From the 2D poses of some frames to the bodies in them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.multiview.association import associate
-from mmpose_sfda.multiview.triangulation import PoseRays, misses, triangulate
+from mmpose_sfda.multiview.triangulation import PoseRays, information, misses, triangulate
 
 # As shares of a body's size: how near a second body is the same one, and a pose is its own.
 _SAME_PLACE, _ITS_OWN = 0.2, 0.1
@@ -28,6 +29,27 @@ class Bodies(NamedTuple):
     slots: Tensor  # (N, V) where those stand among their view's, or -1
 
 
+class Placed(NamedTuple):
+    """The joints of N bodies, each from one frame's views."""
+
+    joints: Tensor  # (N, K, 3) NaN where not given
+    scores: Tensor  # (N, K)
+    covariances: Tensor  # (N, K, 3, 3) relative: about 1 along each axis for a sure joint
+    real: Tensor  # (N,) false where the poses seem to be of no one body
+
+    @classmethod
+    def triangulated(cls, seen: PoseRays, joints: Tensor, scores: Tensor) -> Placed:
+        """From the bodies' (N, V) poses, and what `triangulate` made of them."""
+        weights = scores[..., None] ** 2 * (seen.scores.mT > 0)
+        firmness = information(seen.rays.transpose(1, 2), weights).double() + 1e-4 * torch.eye(3)
+        return cls(joints, scores, firmness.inverse(), torch.ones(len(joints), dtype=torch.bool))
+
+    def reordered(self, order: Tensor) -> Placed:
+        """With the joints at the places `order`."""
+        joints, scores, covariances = (field[:, order] for field in self[:3])
+        return Placed(joints, scores, covariances, self.real)
+
+
 def fewest_joints(count: float) -> float:
     """How many of a skeleton's `count` joints must be triangulated to make a body."""
     return min(FEWEST_JOINTS * count, _ALWAYS_ENOUGH)
@@ -40,13 +62,16 @@ def _own(values: Tensor, frames: Tensor, members: Tensor) -> Tensor:
 
 
 def _originals(frames: Tensor, members: Tensor, joints: Tensor, scores: Tensor) -> Tensor:
-    """(N,) false for a body that repeats a surer one: in its place, but from other cameras."""
+    """(N,) false for a body that repeats a surer one: on it, or near it from other cameras."""
     centres, sizes = joints.nanmedian(dim=1).values, torch.from_numpy(body_sizes(joints.numpy()))
     near = (centres[:, None] - centres).norm(dim=-1) < _SAME_PLACE * sizes
     seen = (members >= 0).float()
     rank = np.lexsort((scores.sum(dim=1).numpy(), seen.sum(dim=1).numpy())).argsort()
     weaker = torch.from_numpy(rank[:, None] < rank)
-    return ~(near & weaker & (frames[:, None] == frames) & (seen @ seen.T == 0)).any(dim=1)
+    first, second = (near & weaker & (frames[:, None] == frames)).nonzero().T
+    apart = (joints[first] - joints[second]).norm(dim=-1).nanmedian(dim=1).values
+    repeats = ((seen[first] * seen[second]).sum(dim=1) == 0) | (apart < _ITS_OWN * sizes[second])
+    return ~torch.isin(torch.arange(len(frames)), first[repeats])
 
 
 def _completed(
@@ -69,11 +94,16 @@ def _completed(
     return members
 
 
-def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
+def find_bodies(
+    cameras: Camera, poses: Tensor, groups: Sequence[np.ndarray] | None = None
+) -> Bodies:
     """The bodies that (F, V, P, K, 3) 2D poses show. A slot with no pose has scores of 0.
 
     Poor poses can split one body in two, or fail to join it. So the first bodies are only a
     guide to where the rest of their poses must lie.
+
+    Args:
+        groups: The first bodies of each frame, in place of those that `associate` finds.
     """
     seen, origins = PoseRays.of(cameras, poses), cameras.position
 
@@ -84,7 +114,9 @@ def find_bodies(cameras: Camera, poses: Tensor) -> Bodies:
         enough = (scores > 0).sum(dim=1) >= fewest_joints(scores.shape[1])
         return [each[enough] for each in (frames, members, joints, scores)]
 
-    frames, members = associate(origins, seen)
+    groups = associate(origins, seen) if groups is None else groups
+    frames = torch.repeat_interleave(torch.tensor([len(each) for each in groups]))
+    members = torch.from_numpy(np.concatenate(groups))
     first = whole(frames, members, *solved(frames, members))
     originals = _originals(*first)
     frames, members, joints, scores = (each[originals] for each in first)

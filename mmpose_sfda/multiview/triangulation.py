@@ -8,7 +8,7 @@ from torch import Tensor
 from mmpose_sfda.geometry.cameras import Camera
 
 MIN_SCORE = 0.05  # a 2D keypoint under this was not found
-_TOLERANCE = 0.03
+TOLERANCE = 0.03  # a ray that misses a joint by more begins to count less
 _PAIRED_VIEWS = 8  # the surest views of a joint, whose pairs are tried as its first guess
 _PAIRS_AT_ONCE = 1 << 22
 
@@ -41,16 +41,26 @@ class PoseRays(NamedTuple):
         sizes = torch.cat([_widest_angle(part) for part in parts]).view(rays.shape[:-2])
         return cls(rays, scores, sizes)
 
+    @classmethod
+    def of_bodies(cls, cameras: Camera, poses: Tensor) -> PoseRays:
+        """From (N, V, K, 3) poses: one for each of N bodies in each camera."""
+        return cls(*(field[:, :, 0] for field in cls.of(cameras, poses[:, :, None])))
+
     def view(self, camera: int) -> PoseRays:
         """One camera's part of (F, V, ...) poses."""
         return PoseRays(*(field[:, camera] for field in self))
 
 
+def information(rays: Tensor, weights: Tensor) -> Tensor:
+    """(..., 3, 3) how firmly (..., V, 3) weighted rays hold a point along each direction."""
+    total = weights.sum(dim=-1)[..., None, None] * (1 + 1e-9) + 1e-30
+    unit = torch.eye(3, dtype=rays.dtype, device=rays.device)
+    return total * unit - (rays * weights[..., None]).mT @ rays
+
+
 def nearest_point(origins: Tensor, rays: Tensor, weights: Tensor) -> Tensor:
     """(..., 3) the point nearest to (..., V, 3) rays in least squares."""
-    weighted = rays * weights[..., None]
-    total = weights.sum(dim=-1)[..., None, None] * (1 + 1e-9) + 1e-30
-    matrix = total * torch.eye(3, dtype=rays.dtype, device=rays.device) - weighted.mT @ rays
+    weighted, matrix = rays * weights[..., None], information(rays, weights)
     along = (origins * rays).sum(dim=-1, keepdim=True)
     pull = (origins * weights[..., None] - weighted * along).sum(dim=-2)
     return torch.linalg.solve_ex(matrix, pull[..., None]).result[..., 0]
@@ -81,7 +91,7 @@ def triangulate(origins: Tensor, seen: PoseRays) -> tuple[Tensor, Tensor]:
     origins = origins.double()
     rays, scores = seen.rays.transpose(1, 2).double(), seen.scores.transpose(1, 2).double()
     distances = (rough_centres(origins, rays, scores)[:, None] - origins).norm(dim=-1)
-    tolerance = _TOLERANCE * (distances * seen.sizes).amax(dim=1)[:, None, None]
+    tolerance = TOLERANCE * (distances * seen.sizes).amax(dim=1)[:, None, None]
 
     surest = scores.topk(min(_PAIRED_VIEWS, len(origins)), dim=-1).indices
     pairs = surest[..., torch.combinations(torch.arange(surest.shape[-1]))]  # (N, K, H, 2)

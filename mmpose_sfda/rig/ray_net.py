@@ -14,13 +14,20 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmpose_sfda.geometry.cameras import Camera
-from mmpose_sfda.multiview.bodies import Bodies, fewest_joints, find_bodies
-from mmpose_sfda.multiview.triangulation import nearest_point, rough_centres, sight_lines
+from mmpose_sfda.multiview.bodies import Bodies, Placed, fewest_joints, find_bodies
+from mmpose_sfda.multiview.triangulation import (
+    PoseRays,
+    information,
+    nearest_point,
+    rough_centres,
+    sight_lines,
+)
 
 _VIEWS = 8  # a body's surest
 _WIDTHS = (0.01, 0.03, 0.1)  # of the heatmaps
 _RIGHT = 0.05  # a joint's score is the chance that it lies this near the truth
 _REAL, _INFERRED = 0.02, 0.3  # the score that a body needs, and a joint that no view shows
+_SURE, _VARIANCE_SLOPE = 5, 0.85  # a sure joint's logit, and how the log variance falls with it
 
 
 class _Evidence(NamedTuple):
@@ -31,6 +38,10 @@ class _Evidence(NamedTuple):
     scores: Tensor  # (N, K, M)
     twin: Tensor  # (N, K, M) 1 or 0
     far: Tensor  # (N, K, M) the logarithm of the camera's distance
+
+    def information(self, weights: Tensor) -> Tensor:
+        """(N, K, 3, 3) how firmly the weights of `triangulate` hold each joint."""
+        return information(F.pad(self.rays, (0, 0, 0, 1)), weights)
 
     def triangulate(self, weights: Tensor, guess: Tensor) -> Tensor:
         """The (N, K, 3) points nearest to the rays and to a `guess`, by weighted least squares.
@@ -187,6 +198,12 @@ class RayNet(nn.Module):
             The (S, N, K, 3) joints after each stage, in millimetres; (N, K) logits that each final
             joint lies within 5% of a body's size of the truth; (N,) logits that each body is real.
         """
+        return self._run(origins, rays, scores)[:3]
+
+    def _run(
+        self, origins: Tensor, rays: Tensor, scores: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, _Evidence, Tensor]:
+        """What `forward` gives, and then the rays with their last weights."""
         evidence, centres = self._evidence(origins, rays, scores)
         weights = F.pad(evidence.scores**2 * (1 - evidence.twin), (0, 1), value=0.01)
         joints = evidence.triangulate(weights, torch.zeros_like(evidence.feet[:, :, 0]))
@@ -195,7 +212,8 @@ class RayNet(nn.Module):
             shares = _shares(weights.detach(), 1e-12)
             joints, weights, state, logits = stage(evidence, joints.detach(), shares, state)
             found.append(joints)
-        return torch.stack(found) * self.size + centres, logits[..., 0], logits[..., 1].mean(dim=1)
+        stages = torch.stack(found) * self.size + centres
+        return stages, logits[..., 0], logits[..., 1].mean(dim=1), evidence, weights
 
     def loss(self, cameras: Camera, detections: Tensor, poses: Tensor) -> dict[str, Tensor]:
         """The training losses, and the mean `error` in millimetres.
@@ -227,19 +245,35 @@ class RayNet(nn.Module):
         )
 
     @torch.no_grad()
-    def find(self, cameras: Camera, poses: Tensor) -> Bodies:
-        """The 3D bodies in (F, V, P, K, 3) 2D poses: those of `find_bodies`, refined.
+    def refine(self, origins: Tensor, seen: PoseRays, rough: Placed) -> Placed:
+        """Place N triangulated bodies anew, from their (N, V) poses in cameras at (V, 3) `origins`.
 
-        A joint that had no label in training keeps its plain triangulation.
+        A joint that had no label in training stays as it is in `rough`.
         """
-        bodies, device = find_bodies(cameras.to("cpu"), poses.cpu()), self.mirror.device
+        given = origins.expand(len(seen.rays), -1, -1), seen.rays, seen.scores
+        stages, right, real, evidence, weights = self._run(
+            *(g.to(self.mirror.device) for g in given)
+        )
+        joints, right, taught = stages[-1].cpu(), right.cpu(), self.taught.cpu()
+        # The weights tell the directions in which a joint is uncertain, and its score by how much.
+        firmness = evidence.information(_shares(weights, 1e-12)).cpu().double()
+        shape = (firmness + 1e-4 * torch.eye(3)).inverse()
+        variance = (_VARIANCE_SLOPE * (_SURE - right)).exp() / shape.diagonal(0, -2, -1).mean(-1)
+        shown = (seen.scores > 0).any(dim=1) | (right.sigmoid() > _INFERRED)
+        return Placed(
+            joints.where(shown[..., None], torch.nan).where(taught[:, None], rough.joints),
+            (right.sigmoid().clamp(min=1e-3) * shown).where(taught, rough.scores),
+            (shape * variance[..., None, None]).where(taught[:, None, None], rough.covariances),
+            real.sigmoid().cpu() > _REAL,
+        )
+
+    def find(self, cameras: Camera, poses: Tensor) -> Bodies:
+        """The 3D bodies in (F, V, P, K, 3) 2D poses: those of `find_bodies`, refined."""
+        cameras = cameras.to("cpu")
+        bodies = find_bodies(cameras, poses.cpu())
         if not len(bodies.frames):
             return bodies
-        cameras, taught = cameras.to(device), self.taught.cpu()
-        rays, seen = (f[:, :, 0] for f in sight_lines(cameras, bodies.poses[:, :, None].to(device)))
-        found = self(cameras.position.expand(len(bodies.frames), -1, -1), rays, seen)
-        joints, (scores, real) = found[0][-1].cpu(), (each.sigmoid().cpu() for each in found[1:])
-        given = (seen > 0).any(dim=1).cpu() | (scores > _INFERRED)
-        joints = joints.where(given[..., None], torch.nan).where(taught[:, None], bodies.joints)
-        scores = (scores.clamp(min=1e-3) * given).where(taught, bodies.scores)
-        return Bodies(*(f[real > _REAL] for f in bodies._replace(joints=joints, scores=scores)))
+        seen = PoseRays.of_bodies(cameras, bodies.poses)
+        rough = Placed.triangulated(seen, bodies.joints, bodies.scores)
+        joints, scores, _, real = self.refine(cameras.position, seen, rough)
+        return Bodies(*(f[real] for f in bodies._replace(joints=joints, scores=scores)))

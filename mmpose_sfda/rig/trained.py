@@ -18,7 +18,9 @@ from mmpose_sfda.geometry.voxels import Grid
 from mmpose_sfda.io.config_errors import explaining_config_errors
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.io.weights import is_final, last_checkpoint
-from mmpose_sfda.multiview.bodies import Bodies
+from mmpose_sfda.multiview.bodies import Bodies, Placed
+from mmpose_sfda.multiview.following import Refiner
+from mmpose_sfda.multiview.triangulation import PoseRays
 from mmpose_sfda.rig.ray_pose import RayPose
 from mmpose_sfda.skeletons.names import match_names
 
@@ -94,6 +96,18 @@ class RigModel:
             net.find(rig.cameras, poses)[:3] if net else self._voxels(rig, poses)
         )
         return frames, joints[:, order.argsort()], scores[:, order.argsort()]
+
+    def refiner(self, names: tuple[str, ...]) -> Refiner | None:
+        """What places triangulated bodies with the keypoints `names` anew. Voxels cannot."""
+        net, order = self.ray_net, torch.tensor(self.order(names))
+        if not net:
+            return None
+
+        def refine(origins: Tensor, seen: PoseRays, rough: Placed) -> Placed:
+            seen = PoseRays(seen.rays[:, :, order], seen.scores[:, :, order], seen.sizes)
+            return net.refine(origins, seen, rough.reordered(order)).reordered(order.argsort())
+
+        return refine
 
     def _voxels(self, rig: Rig, poses: Tensor) -> tuple[Tensor, ...]:
         facts = dict(

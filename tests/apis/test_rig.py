@@ -54,10 +54,10 @@ def test_openpose_folders_become_poses_and_trc_files(calibration, tmp_path, caps
     assert np.nanmedian(off) < 8 and np.nanquantile(off, 0.99) < 25 and np.isnan(off).mean() < 0.01
 
     lines = [line.split("\t") for line in (out / "person_1.trc").read_text().splitlines()]
-    assert lines[2] == ["50", "50", "60", "18", "m", "50", "1", "60"]
-    assert lines[3][:6] == ["Frame#", "Time", "nose", "", "", "neck"]
+    assert lines[2] == ["50", "50", "60", "19", "m", "50", "1", "60"]
+    assert lines[3][:6] == ["Frame#", "Time", "Nose", "", "", "Neck"]
     table = np.array(lines[6:], float)
-    assert table[-1, :2].tolist() == [60, 59 / 50] and np.isnan(table[30, 2:]).all()
+    assert table[-1, :2].tolist() == [60, 59 / 50] and np.isfinite(table[30, 2:8]).all()
     x, y, z = found[0, 1, 1] / 1000
     np.testing.assert_allclose(table[0, 5:8], [x, z, -y], atol=1e-4)
 
@@ -67,15 +67,17 @@ def test_smoothing_lowers_the_error_and_fills_no_gap(calibration, tmp_path):
     for frames in views:
         frames[30] = frames[30][:0]
     given = [str(calibration), str(write_openpose(tmp_path / "in", views))]
+    rig_predict(*given, tmp_path / "alone", per_frame=True)
+    rig_predict(*given, tmp_path / "smooth", per_frame=True, smooth=2)
+    main(["rig", "predict", *given, "--out", str(tmp_path / "fitted")])
     found = []
-    for smooth in ("0", "2"):
-        main(["rig", "predict", *given, "--out", str(tmp_path / smooth), "--smooth", smooth])
-        frames = json.loads((tmp_path / smooth / "poses3d.json").read_text())["frames"]
+    for name in ("alone", "smooth", "fitted"):
+        frames = json.loads((tmp_path / name / "poses3d.json").read_text())["frames"]
         assert len(frames) == 60 and frames.pop(30) == dict(frame=30, time=None, people=[])
         xyz = np.array([[person["xyz"] for person in frame["people"]] for frame in frames], float)
         found.append(errors(xyz, np.delete(STAGE.joints, 30, axis=0)))
     assert (np.isnan(found[0]) == np.isnan(found[1])).all() and np.isnan(found[0]).any()
-    assert np.nanmedian(found[1]) < 0.9 * np.nanmedian(found[0])
+    assert max(map(np.nanmedian, found[1:])) < 0.9 * np.nanmedian(found[0])
     with pytest.raises(InputError, match="--smooth must be"):
         rig_predict(*given, tmp_path / "never", smooth=float("nan"))
 

@@ -55,7 +55,7 @@ def assert_moments(out, numbers, fps, joints=STAGE.joints):
     assert (np.nanmedian(np.linalg.norm(found - joints[:, 0], axis=-1), axis=1) < 12).all()
     rows = np.loadtxt(out / "person_0.trc", skiprows=6)
     np.testing.assert_allclose(rows[:, 1], (rows[:, 0] - 1) / fps, atol=1e-5)
-    assert (rows[np.isfinite(rows[:, 2:]).any(axis=1), 0] - 1).tolist() == list(numbers)
+    assert (rows[:, 0] - 1).tolist() == [each["frame"] for each in frames]
 
 
 @pytest.mark.parametrize("numbers", [range(300, 360, 5), [*range(6), *range(40, 46)]])
@@ -76,7 +76,7 @@ def test_poses_that_count_decoded_frames_get_their_videos_times(calibration, tmp
         write_video(tmp_path / f"in/cam{view + 1}.mkv", own)
         counted = dict(enumerate(frames[slot] for slot in own))
         write_deeplabcut(tmp_path / f"in/cam{view + 1}.csv", counted, NAMES)
-    rig_predict(calibration, tmp_path / "in", tmp_path / "out", video=False)
+    rig_predict(calibration, tmp_path / "in", tmp_path / "out", per_frame=True, video=False)
     assert_moments(tmp_path / "out", slots[0], 25, long.joints[slots[0]])
 
 
@@ -105,7 +105,7 @@ def test_a_failed_overlay_or_video_costs_no_other_result(calibration, tmp_path, 
     (folder / "cam02.mp4").write_bytes(b"not a video")
     summary = rig_predict(calibration, folder, tmp_path / "out")
     assert [fault["kind"] for fault in summary["faults"]] == ["footage", "overlay"]
-    assert summary["files"] == ["person_0.trc", "poses3d.json"]
+    assert summary["files"] == ["person_0.c3d", "person_0.csv", "person_0.trc", "poses3d.json"]
     assert_moments(tmp_path / "out", range(12), 25)
 
 
