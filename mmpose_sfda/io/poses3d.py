@@ -2,12 +2,10 @@
 
 import contextlib
 import json
-import shutil
 import tempfile
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +16,7 @@ from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.support import joint_support
 from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.calibration.world import UNITS, UP_AXES
-from mmpose_sfda.io.files import as_text, atomic, read_json
+from mmpose_sfda.io.files import atomic, read_json
 from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.io.tracks import TRACK_FORMATS, Track
 
@@ -162,72 +160,3 @@ def result_writers(
         json_writer(folder / "poses3d.json", poses.layout.keypoints, poses.fps) as whole,
     ):
         yield [whole, tracks]
-
-
-@dataclass
-class _Track:
-    first: int
-    last: int
-    seen: int = 0
-
-
-def _trc_header(name: str, names: Sequence[str], fps: float, track: _Track) -> str:
-    count = track.last - track.first + 1
-    rate = f"{fps:.9g}"
-    original = "OrigDataRate", "OrigDataStartFrame", "OrigNumFrames"
-    lines: list[list[object]] = [
-        ["PathFileType", 4, "(X/Y/Z)", name],
-        ["DataRate", "CameraRate", "NumFrames", "NumMarkers", "Units", *original],
-        [rate, rate, count, len(names), "m", rate, track.first + 1, count],
-        [
-            "Frame#",
-            "Time",
-            *(cell for each in names for cell in (as_text(each).replace(" ", "_"), "", "")),
-        ],
-        ["", "", *(f"{axis}{n + 1}" for n in range(len(names)) for axis in "XYZ")],
-        [],
-    ]
-    return "".join("\t".join(map(str, line)) + "\n" for line in lines)
-
-
-@contextlib.contextmanager
-def trc_writer(
-    folder: Path,
-    names: Sequence[str],
-    fps: float,
-    time_of: Callable[[int], float | None],
-    fewest: int,
-) -> Iterator[Writer]:
-    """Yields a function that takes frames, for a `person_<id>.trc` of each person.
-
-    The files are in metres with y up, as OpenSim expects. A person seen in under `fewest` frames
-    gets none, unless nobody is seen more. `time_of` gives any frame's time in seconds.
-    """
-    tracks: dict[int, _Track] = {}
-    row = "%d\t%.6f" + "\t%.5f" * (3 * len(names)) + "\n"
-    gap = [np.nan] * (3 * len(names))
-
-    def write(frame: Frame3D) -> None:
-        for person, joints in zip(frame.ids, frame.joints):
-            track = tracks.setdefault(person, _Track(frame.number, frame.number))
-            rows = [(number, gap) for number in range(track.last + 1, frame.number)]
-            rows.append(
-                (frame.number, (joints[:, [0, 2, 1]] * [1e-3, 1e-3, -1e-3]).ravel().tolist())
-            )
-            with Path(spool, str(person)).open("a") as file:
-                file.write(
-                    "".join(row % (n + 1, time_of(n), *xyz) for n, xyz in rows).replace(
-                        "nan", "NaN"
-                    )
-                )
-            track.last, track.seen = frame.number, track.seen + 1
-
-    with tempfile.TemporaryDirectory(prefix=".trc", dir=folder) as spool:
-        yield write
-        fewest = min(fewest, max((track.seen for track in tracks.values()), default=0))
-        for person in (person for person, track in tracks.items() if track.seen >= fewest):
-            path = folder / f"person_{person}.trc"
-            with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-                file.write(_trc_header(path.name, names, fps, tracks[person]))
-                with Path(spool, str(person)).open() as rows:
-                    shutil.copyfileobj(rows, file)
