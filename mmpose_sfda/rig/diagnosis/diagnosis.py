@@ -30,15 +30,10 @@ def _works(correction: Correction, before: Hypothesis) -> bool:
     return enough and correction.hypothesis.mean(correction.views) < allowed
 
 
-def whose(cameras: Sequence[str]) -> str:
-    """Some cameras, as a message names them."""
-    named = " and ".join(f"camera {name}" for name in cameras)
-    return named if len(cameras) < 3 else "all the cameras"
-
-
 def _fault(correction: Correction, names: Sequence[str]) -> Fault:
     own = tuple(names[view] for view in correction.views)
-    message = correction.message.format(whose=whose(own), name=own[0])
+    whose = " and ".join(f"camera {name}" for name in own) if len(own) < 3 else "all the cameras"
+    message = correction.message.format(whose=whose, name=own[0])
     if len(names) == 2 and len(own) == 1:
         message += " (Of two cameras, it may as well be the other that is off.)"
     return Fault(correction.kind, own, message)

@@ -13,6 +13,7 @@ from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.io.sampling import evenly
 
 FRAMES = 120
+_MOST_VIEWS, _FEWEST_FRAMES = 1200, 40  # frames times cameras: a large rig gets fewer frames
 CONFIDENT = 0.3  # keypoints under this score are left out
 _SHORTEST = 0.6  # of the longest camera's recording
 _SEARCHED = 2000  # frames, on a stage that is mostly empty
@@ -47,12 +48,13 @@ class Sample:
         def read(view: int, frame: int) -> np.ndarray:
             return poses.read_camera(view, [frame])[0]
 
-        for count in (FRAMES, _SEARCHED):
+        wanted = max(_FEWEST_FRAMES, min(FRAMES, _MOST_VIEWS // len(rig)))
+        for count in (wanted, _SEARCHED):
             frames = evenly(poses.shared_frames, count)
             seeing = np.array([sum(len(read(v, f)) > 0 for v in views) for f in frames.tolist()])
-            if (seeing >= 2).sum() >= FRAMES / 2:
+            if (seeing >= 2).sum() >= wanted / 2:
                 break
-        busy = evenly(frames[seeing > 0], FRAMES).tolist() if (seeing >= 2).any() else []
+        busy = evenly(frames[seeing > 0], wanted).tolist() if (seeing >= 2).any() else []
         spans = tuple(range(own[0], own[-1] + 1) for own in poses.numbers)
         return cls(rig, views, tuple(busy), poses.layout.keypoints, spans, read)
 

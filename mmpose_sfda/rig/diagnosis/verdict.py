@@ -8,7 +8,7 @@ import numpy as np
 
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.multiview.bodies import Bodies, find_bodies
-from mmpose_sfda.rig.diagnosis.diagnosis import Fault, diagnose, whose
+from mmpose_sfda.rig.diagnosis.diagnosis import Fault, diagnose
 from mmpose_sfda.rig.diagnosis.evidence import gather
 from mmpose_sfda.rig.diagnosis.sample import Sample
 from mmpose_sfda.rig.diagnosis.symptoms import Symptom, examine
@@ -112,9 +112,8 @@ def explain(verdict: Verdict, sized: bool) -> tuple[list[Fault], Verdict | None]
             blamed, rest = _blamed(Verdict.of(sample.without(named)))
     for cameras, symptom in blamed:
         if not named.issuperset(cameras):
-            who = whose(cameras) if len(cameras) == 1 else f"one or more of {', '.join(cameras)}"
             when = _when(sample, _frames(sample, symptom))
-            message = f"{when}{who[0].upper()}{who[1:]} {symptom.what}."
+            message = f"{when}Camera {' or '.join(cameras)} {symptom.what}."
             kind = "unseen" if symptom.test in _NO_POSES else "unexplained"
             faults.append(
                 Fault(kind, cameras, f"{message} {_CURES.get(symptom.test, _USUAL_CURE)}")
