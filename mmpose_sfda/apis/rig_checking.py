@@ -24,7 +24,6 @@ from mmpose_sfda.rig.diagnosis.sample import Sample
 from mmpose_sfda.rig.diagnosis.space import layout_faults, seen_space, twin_faults
 from mmpose_sfda.rig.diagnosis.verdict import Verdict, explain
 from mmpose_sfda.rig.diagnosis.world import height_of, scale_faults, tilt_fault, tilt_of
-from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.rigs import draw_rig
 
 _TALLEST = 3.0  # metres
@@ -62,7 +61,7 @@ def _check_world(
 ) -> tuple[list[Fault], float | None]:
     """The faults of scale and tilt that `sound` cameras show, and the people's height."""
     calibration, keypoints = recording.calibration, sound.sample.keypoints if sound else ()
-    measured = height_of(sound.bodies.joints, keypoints) if sound and is_human(keypoints) else None
+    measured = height_of(sound.bodies.joints, keypoints) if sound else None
     faults = list(scale_faults(calibration, measured, height and 1000 * height))
     if sound and measured:
         print(f"People are about {measured / 1000:.3g} m tall.")

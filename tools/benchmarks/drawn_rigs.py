@@ -42,7 +42,7 @@ class Scene:
     poses: Tensor  # (F, V, P, K, 3)
     truth: np.ndarray  # (F, people, 14, 3) in Shelf's layout
 
-    def recording(self) -> tuple[Recording, RigPoses]:
+    def recording(self, synchronised: bool = True) -> tuple[Recording, RigPoses]:
         """As the rig's commands load it from files."""
         rig = Rig(tuple(f"cam{view}" for view in range(self.poses.shape[1])), self.cameras)
         sources = {
@@ -54,7 +54,8 @@ class Scene:
             for name, own in zip(rig.names, self.poses.transpose(0, 1).numpy())
         }
         recording = Recording(Calibration(rig, "memory", "mm", "z", True), rig, True, sources)
-        return recording, RigOptions().poses(recording, Path())
+        load = RigOptions().poses if synchronised else RigOptions().unsynchronised
+        return recording, load(recording, Path())
 
 
 def load_shelf(data: Path) -> Scene:

@@ -76,16 +76,16 @@ def pcp3d(cameras: Camera, poses: Tensor, truth: np.ndarray) -> np.ndarray:
     return np.array([score(_filled(each)) for each in (_aligned(found, truth[owners]), found)])
 
 
-def trial(shelf: Scene, seed: int, number: int) -> Trial:
+def trial(shelf: Scene, seed: int, number: int, synchronised: bool) -> Trial:
     """Draw a sound rig and a fault. The kinds take turns, and the first camera keeps the time."""
     rng, kinds = np.random.default_rng([seed, number]), [*KNOWN, *UNFORESEEN]
     sound, plant = sound_rig(shelf, rng), kinds[-1 - number % len(kinds)]
-    loaded, start = quietly(sound.recording), time.process_time()
+    loaded, start = quietly(sound.recording, synchronised), time.process_time()
     alarm = " ".join(fault.message for fault in quietly(check_recording, *loaded).faults)
     seconds = time.process_time() - start
 
     faulty, size = plant(sound, int(rng.integers(1, sound.poses.shape[1])), rng)
-    recording, poses = quietly(faulty.recording)
+    recording, poses = quietly(faulty.recording, synchronised)
     passed = quietly(check_recording, recording, poses).passed
     # Synchronisation may have mended it. Both rigs are scored where every camera has frames.
     frames = np.arange(len(sound.poses))
@@ -128,10 +128,11 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="Shelf's folder, as for shelf.py")
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--count", type=int, default=100, help="of sound rigs, and of faults")
+    parser.add_argument("--no-sync", action="store_true", help="leave time faults to the check")
     args = parser.parse_args()
     shelf, trials = quietly(load_shelf, args.data), []
     for number in range(args.count):
-        trials.append(trial(shelf, args.seed, number))
+        trials.append(trial(shelf, args.seed, number, not args.no_sync))
         print(json.dumps(trials[-1]._asdict()), file=sys.stderr, flush=True)
     print(*report(trials), sep="\n")
 

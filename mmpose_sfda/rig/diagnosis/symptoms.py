@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 
 
 # The views of a person agree closely. Fur, a tail or a carapace offers no such exact places.
-_PEOPLE = Limits(0.0085, 0.009, 0.006, 0.02, 0.02, 0.033)
+_PEOPLE = Limits(0.011, 0.009, 0.006, 0.02, 0.02, 0.038)
 _OTHERS = Limits(0.016, 0.032, 0.012, 0.05, 0.04, torch.inf)
 _FEWEST_PIXELS = Limits(2, 2, 1, 4, 3, 5)  # no limit is finer than this
 # By the number of cameras. Two show only a part of an error, and four or more outvote it.

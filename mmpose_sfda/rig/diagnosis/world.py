@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional as F
@@ -13,25 +12,18 @@ from torch.nn import functional as F
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.io.calibration import Calibration
 from mmpose_sfda.io.calibration.world import UNITS, UP_AXES
+from mmpose_sfda.multiview.calibration.world import Similarity, floor_of, stature
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 from mmpose_sfda.skeletons.convert import convert
-from mmpose_sfda.skeletons.names import canonical
+from mmpose_sfda.skeletons.names import canonical, is_human
 
 _HEIGHTS = 1300.0, 2150.0  # millimetres, of people from about nine years old
 _HEIGHT_ERROR = 0.1  # by which a height that is measured may miss one that is given
 _RIGS = 30.0, 300_000.0  # millimetres between the farthest two cameras
-# A body's segments as shares of its height.
-_SEGMENTS = {
-    ("shoulder", "hip"): 0.29,
-    ("hip", "knee"): 0.245,
-    ("knee", "ankle"): 0.245,
-    ("shoulder", "elbow"): 0.18,
-    ("elbow", "wrist"): 0.145,
-}
-_ANKLE = 0.04  # its height over the floor, likewise
 _MOST_TILT, _STOOP, _LYING = 6.0, 20.0, 45.0  # degrees
 _CLEAR_ROLL = 0.04  # radians by which cameras must be more level one way to count as evidence
 _STRAIGHT, _FEWEST_STANDING = 0.95, 5
+_SPINE = "shoulder", "hip", "knee", "ankle"  # in one line, in a body that stands
 _Z = torch.tensor([0.0, 0.0, 1.0])
 
 
@@ -44,22 +36,13 @@ class Tilt(NamedTuple):
     def levelled(self, cameras: Camera) -> Camera:
         """The cameras in a world that is turned just enough to be level, with its floor at 0."""
         turn = Rotation.align_vectors(_Z.numpy(), self.up.numpy())[0].as_matrix()
-        rotation = cameras.rotation @ torch.tensor(turn.T).float()
-        lift = rotation[..., 2] * (self.floor or 0)
-        return cameras._replace(rotation=rotation, translation=cameras.translation + lift)
-
-
-def _both(joints: Tensor, names: Sequence[str], part: str) -> Tensor:
-    """(N, 2, 3) the left and the right joint of that name."""
-    return convert(joints, [canonical(name) for name in names], [f"left_{part}", f"right_{part}"])
+        return Similarity(1, turn, np.array([0, 0, -(self.floor or 0)])).cameras(cameras)
 
 
 def height_of(joints: Tensor, names: Sequence[str]) -> float | None:
-    """The typical standing height of (N, K, 3) people, from their limbs' lengths in any pose."""
-    ends = ([_both(joints, names, part) for part in segment] for segment in _SEGMENTS)
-    lengths = torch.stack([(a - b).norm(dim=-1).nanmedian() for a, b in ends])
-    shares = torch.tensor(list(_SEGMENTS.values()))[lengths.isfinite()]
-    return float(lengths.nansum() / shares.sum()) if len(shares) else None
+    """The typical standing height of (N, K, 3) bodies, if they are people who show their limbs."""
+    height = stature(joints.numpy(), names) if len(joints) and is_human(names) else np.nan
+    return height if np.isfinite(height) else None
 
 
 def scale_faults(
@@ -96,22 +79,6 @@ def _roll(cameras: Camera, up: Tensor) -> float:
     return float((cameras.rotation[:, :2] @ up).prod(dim=1).abs().mean())
 
 
-def _floor(ankles: Tensor, up: Tensor, height: float) -> tuple[Tensor, float]:
-    """The normal and height of the plane under (N, 2, 3) ankles. It stays near `up` if they do."""
-    lowest = ankles[range(len(ankles)), (ankles @ up).argmin(dim=1)]
-    centre = lowest.median(dim=0).values
-    points, start = ((lowest - centre) / height).numpy(), up.numpy()
-
-    def errors(plane: np.ndarray) -> np.ndarray:
-        # The same feet are seen many times over, so together they count as about ten.
-        off = np.arcsinh((points @ plane[:3] - plane[3]) / 0.01) * np.sqrt(10 / len(points))
-        return np.r_[off, (plane[:3] - start) / 0.05]
-
-    plane = torch.tensor(least_squares(errors, np.r_[start, 0]).x).float()
-    normal = F.normalize(plane[:3], dim=0)
-    return normal, float(centre @ normal + (plane[3] - _ANKLE) * height)
-
-
 def _degrees(first: Tensor, second: Tensor) -> float:
     return float((first @ second).clamp(-1, 1).acos().rad2deg())
 
@@ -121,8 +88,8 @@ def tilt_of(cameras: Camera, joints: Tensor, names: Sequence[str], height: float
 
     People may lean or lie down, and cameras may be askew, so it takes both to tell.
     """
-    parts = [_both(joints, names, part) for part in ("shoulder", "hip", "knee", "ankle")]
-    line = torch.stack(parts, dim=1).mean(dim=2)
+    parts = [f"{side}_{part}" for part in _SPINE for side in ("left", "right")]
+    line = convert(joints, [canonical(name) for name in names], parts).unflatten(1, (4, 2)).mean(2)
     axes = line[:, 0] - line[:, 3]
     standing = axes.norm(dim=-1) > _STRAIGHT * line.diff(dim=1).norm(dim=-1).sum(dim=1)
     stand = bool(standing.sum() >= _FEWEST_STANDING)
@@ -132,7 +99,8 @@ def tilt_of(cameras: Camera, joints: Tensor, names: Sequence[str], height: float
         return None
     floor = None
     if stand:
-        up, floor = _floor(parts[3][standing], up, height)
+        normal, floor = floor_of(joints[standing].numpy(), names, height)
+        up = torch.tensor(normal).float()
     tops, gain = -cameras.rotation[:, 1].mean(dim=0), _roll(cameras, _Z) - _roll(cameras, up)
     if (lean := _degrees(up, _Z)) < _MOST_TILT:
         return None
