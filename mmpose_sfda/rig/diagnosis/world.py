@@ -125,4 +125,6 @@ def tilt_fault(calibration: Calibration, tilt: Tilt) -> Fault:
     message = f"The world is tilted: people lean by {_degrees(tilt.up, _Z):.0f}° from {given}. "
     if tilt.floor is not None:
         message += "`rig predict` and `rig train` level it by the people, with the floor at 0. "
-    return Fault("tilted", everyone, message + "`rig calibrate` writes a level calibration.")
+    return Fault(
+        "tilted", everyone, message + "`rig calibrate --calibration FILE` writes a level one."
+    )
