@@ -1,4 +1,4 @@
-"""The rig commands on Shelf's real 2D detections: accuracy, and the faults that they name."""
+"""The rig commands on Shelf's real 2D detections: accuracy, false bodies and named faults."""
 
 import argparse
 import contextlib
@@ -17,7 +17,9 @@ import numpy as np
 import torch
 
 from mmpose_sfda.apis import rig_check, rig_predict, rig_train
+from mmpose_sfda.geometry.tracking import matches, mean_distances
 from mmpose_sfda.io.files import read_json, write_json
+from mmpose_sfda.io.poses3d import written_frames
 from mmpose_sfda.papers.voxelpose_da.datasets.campus_shelf import read_actors
 from mmpose_sfda.rig.metrics import FOUND_WITHIN, PCP3D, mean_joint_errors
 from mmpose_sfda.skeletons.convert import convert
@@ -26,6 +28,11 @@ from mmpose_sfda.visualization.tables import markdown_table
 
 FRAMES, VIEWS, CALIBRATION = range(300, 601), "01234", "calibration_shelf.json"
 SIZE = (1032, 776)
+WAYS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "per-frame": dict(per_frame=True),
+    "smooth": dict(smooth=2),
+}
 
 
 def quietly(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -77,11 +84,11 @@ def accuracy(data: Path, scratch: Path, args: argparse.Namespace) -> str:
             for seed, model in zip(args.seeds, list(models.values())[1:]):
                 quietly(rig_train, **given, out=model, minutes=args.minutes, seed=seed)
             models |= {"given": args.model} if args.model else {}
-            for (name, model), smooth in itertools.product(models.items(), args.smooth):
-                out = folder / f"{name} {smooth}"
-                quietly(rig_predict, **given, out=out, model=model, smooth=smooth)
-                runs[str(count), name, f"{smooth:g}"].append(scores(out, truth))
-    return _table(["Cameras", "By", "Smooth"], runs)
+            for (name, model), way in itertools.product(models.items(), args.ways):
+                out = folder / f"{name} {way}"
+                quietly(rig_predict, **given, out=out, model=model, **WAYS[way])
+                runs[str(count), name, way].append(scores(out, truth))
+    return _table(["Cameras", "By", "Way"], runs)
 
 
 def unseen(data: Path, scratch: Path, args: argparse.Namespace) -> str:
@@ -112,6 +119,77 @@ def _copied(data: Path, folder: Path, choose: Callable[..., list[Path]]) -> Path
             shutil.copyfile(path, own / f"{number:06d}_keypoints.json")
     shutil.copyfile(data / CALIBRATION, folder / CALIBRATION)
     return folder
+
+
+def _detections(data: Path) -> dict[str, list[np.ndarray]]:
+    """Each camera's (P, 25, 3) poses in each frame."""
+    return {
+        view: [
+            np.reshape([p["pose_keypoints_2d"] for p in read_json(path)["people"]], (-1, 25, 3))
+            for path in sorted((data / "openpose" / view).iterdir())
+        ]
+        for view in VIEWS
+    }
+
+
+def _written(folder: Path, cameras: dict[str, Any], poses: dict[str, list]) -> Path:
+    """`folder`, with a calibration and detections laid out as Shelf's."""
+    write_json(folder / CALIBRATION, cameras)
+    for view, frames in poses.items():
+        (own := folder / "openpose" / view).mkdir(parents=True)
+        for frame, people in enumerate(frames):
+            listed = [dict(pose_keypoints_2d=pose.ravel().tolist()) for pose in people]
+            (own / f"{frame}.json").write_text(json.dumps(dict(people=listed)))
+    return folder
+
+
+def with_false_poses(
+    frames: list[np.ndarray], count: int, moved: bool, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """One camera's frames, each with `count` poses more, drawn from all those with 12 keypoints.
+
+    Args:
+        moved: Whether each goes to a random place in the image, or stays where it was.
+    """
+    pool = np.concatenate(frames)
+    false = rng.choice(pool[(pool[..., 2] > 0).sum(axis=1) >= 12], (len(frames), count))
+    if moved:
+        found = false[..., 2:] > 0
+        centres = (false[..., :2] * found).sum(2, keepdims=True) / found.sum(2, keepdims=True)
+        false[..., :2] += found * (rng.uniform(0, SIZE, centres.shape) - centres)
+    return [np.concatenate(both) for both in zip(frames, false)]
+
+
+def false_bodies(data: Path, scratch: Path, args: argparse.Namespace) -> str:
+    """The bodies that are left over, once all are paired with those of the unspoilt five views.
+
+    Shelf's labels leave many people out, so they cannot say which body is false.
+    """
+
+    def predicted(inputs: Path, views: Iterable[str]) -> Path:
+        out = Path(tempfile.mkdtemp(dir=scratch))
+        quietly(rig_predict, **_inputs(inputs, views), out=out, model=args.model)
+        return out
+
+    truth, runs = read_actors(data / "actorsGT.mat", FRAMES), defaultdict(list)
+    real = list(written_frames(predicted(data, VIEWS) / "poses3d.json"))
+    cameras, poses = read_json(data / CALIBRATION), _detections(data)
+    for kind, added, seed in itertools.product(args.kinds, args.added, args.seeds):
+        rng = np.random.default_rng(seed)
+        spoilt = {v: with_false_poses(poses[v], added, kind == "moved", rng) for v in VIEWS}
+        inputs = _written(scratch / f"{kind} {added} {seed}", cameras, spoilt)
+        for count in args.cameras:
+            for views in itertools.combinations(VIEWS, count):
+                out, false = predicted(inputs, views), 0
+                for found, known in zip(written_frames(out / "poses3d.json"), real, strict=True):
+                    apart = mean_distances(found.joints, known.joints)
+                    false += len(apart) - len(matches(apart, apart < FOUND_WITHIN))
+                figures = scores(out, truth)
+                runs[kind, str(added), str(count)].append(
+                    dict(false_bodies_in_100_frames=100 * false / len(real))
+                    | {name: figures[name] for name in ("PCP3D", "id_switches")}
+                )
+    return _table(["False poses", "In each view", "Cameras"], runs)
 
 
 def planted(cameras: dict[str, Any], poses: dict[str, list]) -> Iterator[tuple[str, str, Any, Any]]:
@@ -164,39 +242,32 @@ def planted(cameras: dict[str, Any], poses: dict[str, list]) -> Iterator[tuple[s
 
 def faults(data: Path, scratch: Path, _: argparse.Namespace) -> str:
     """What `rig check` says of each planted fault."""
-    poses = {
-        view: [
-            np.reshape([p["pose_keypoints_2d"] for p in read_json(path)["people"]], (-1, 25, 3))
-            for path in sorted((data / "openpose" / view).iterdir())
-        ]
-        for view in VIEWS
-    }
-    rows = []
+    poses, rows = _detections(data), []
     for number, (name, kind, cameras, seen) in enumerate(
         planted(read_json(data / CALIBRATION), poses)
     ):
-        write_json((folder := scratch / str(number)) / CALIBRATION, cameras)
-        for view, frames in seen.items():
-            (folder / view).mkdir()
-            for frame, people in enumerate(frames):
-                listed = [dict(pose_keypoints_2d=pose.ravel().tolist()) for pose in people]
-                (folder / view / f"{frame}.json").write_text(json.dumps(dict(people=listed)))
-        found = quietly(rig_check, folder / CALIBRATION, folder, scratch / f"out{number}")["faults"]
+        folder = _written(scratch / str(number), cameras, seen) / "openpose"
+        found = quietly(rig_check, folder.parent / CALIBRATION, folder, folder.parent / "out")[
+            "faults"
+        ]
         right = [fault["kind"] for fault in found] == [kind] * bool(kind)
         rows.append([name, "yes" if right else "NO", " ".join(f["message"] for f in found)])
     return markdown_table(["Planted, in cameras", "Named", "Message"], rows)
 
 
 def main() -> None:
-    tables = {each.__name__: each for each in (accuracy, unseen, faults)}
+    tables = {each.__name__: each for each in (accuracy, unseen, false_bodies, faults)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("data", type=Path, help=f"holds {CALIBRATION}, actorsGT.mat and openpose/")
     parser.add_argument("--cameras", type=int, nargs="+", default=[5, 4, 3, 2], help="how many")
     parser.add_argument("--seeds", type=int, nargs="*", default=[0], help="none: geometry alone")
     parser.add_argument("--minutes", type=float, help="of each `rig train` (default: its own)")
-    parser.add_argument("--smooth", type=float, nargs="+", default=[0, 2], help="for `accuracy`")
-    parser.add_argument("--model", type=Path, help="a finished run, which `accuracy` scores too")
+    parser.add_argument("--ways", choices=WAYS, nargs="+", default=["default"], help="to predict")
+    parser.add_argument("--model", type=Path, help="a finished run to predict with")
+    parser.add_argument("--added", type=int, nargs="+", default=[2], help="false poses in a view")
+    kinds = ["moved", "in-place"]
+    parser.add_argument("--kinds", choices=kinds, nargs="+", default=kinds, help="of false poses")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         print(tables[args.table](args.data, Path(scratch), args))
