@@ -22,7 +22,8 @@ from mmpose_sfda.multiview.tracklets import CONTEXT, Linked
 _NEIGHBOURS = 6  # the frames on each side that have a say in a frame's bodies
 _LASTING = 6  # a real body is found in so many frames
 _SWERVE = 0.2  # how far a fast body may lie from between its neighbours, as a share of its size
-_BEYOND_CHANCE = 3, 5  # the fewest and most views that count as nearly all of a rig's
+_BEYOND_CHANCE = 3, 5  # the fewest and most views that count as most of a rig's
+_SOME, _NEARLY_ALL = 0.25, 0.85  # of the stray poses
 
 
 class Moment(NamedTuple):
@@ -103,22 +104,36 @@ def _in_runs(bodies: list[np.ndarray]) -> list[np.ndarray]:
     return [a + 1 + b >= _LASTING for a, b in zip(before, after)]
 
 
+def _time_tells_nothing(moments: list[Moment], lasting: np.ndarray, views: np.ndarray) -> bool:
+    """Whether bodies are real though they do not last, as in a set of unrelated pictures.
+
+    Chance joins only some of the stray poses, and mostly two at a time.
+
+    Args:
+        lasting: (N,) for all the frames' bodies.
+        views: (N,) the number of poses in each.
+    """
+    brief, cameras = views[~lasting], len(moments[0].seen.poses)
+    stray = sum(len(moment.seen.places) for moment in moments) - views[lasting].sum()
+    if lasting.sum() < min(len(lasting), len(moments)) / 4:
+        return len(moments) < _LASTING or brief.sum() > _SOME * stray
+    return brief.sum() > _NEARLY_ALL * stray and brief.mean() > min(0.75 * cameras, 4)
+
+
 def _real(moments: list[Moment]) -> list[np.ndarray]:
     """For each of some frames in a row, (N,) whether each body is more than chance agreement."""
     views = [(moment.slots >= 0).sum(axis=1) for moment in moments]
     tracklets = [moment.tracklets for moment in moments]
     real = [_agreeing(tracklets, n) for n in range(len(moments))]
-    # A body that is too fast for tracklets is believed if nearly all cameras see it.
+    if _time_tells_nothing(moments, np.concatenate(real), np.concatenate(views)):
+        return [np.ones_like(each) for each in real]
+    # A body that is too fast for tracklets is believed if most cameras see it.
     most = np.clip(math.ceil(0.75 * len(moments[0].seen.poses)), *_BEYOND_CHANCE)
     fast = [np.flatnonzero(~lasts & (count >= most)) for lasts, count in zip(real, views)]
     runs = _in_runs([moment.joints[own] for moment, own in zip(moments, fast)])
     for lasts, own, run in zip(real, fast, runs):
         lasts[own] = run
-    # In unrelated pictures next to nothing lasts, though many of the poses agree.
-    lasting, counts = np.concatenate(real), np.concatenate(views)
-    poses = sum(len(moment.seen.places) for moment in moments)
-    unrelated = lasting.sum() < len(lasting) / 4 and counts[~lasting].sum() > poses / 4
-    return [each | unrelated | (len(moments) < _LASTING) for each in real]
+    return real
 
 
 def lasting_bodies(cameras: Camera, frames: Iterable[Linked]) -> Iterator[Moment]:

@@ -118,12 +118,12 @@ def test_nothing_is_smoothed_across_a_gap():
         assert np.abs(np.nanmedian(joints[n] - truth[n], axis=1)).max() < 2
 
 
-@pytest.mark.parametrize("roaming", [0, 1000])
-def test_unrelated_pictures_are_neither_lost_nor_blended(roaming):
+@pytest.mark.parametrize(("roaming", "views"), [(0, 2), (200, 2), (300, 4), (1000, 2)])
+def test_unrelated_pictures_are_neither_lost_nor_blended(roaming, views):
     rng = np.random.default_rng(0)
     truth = human_joints(OPENPOSE18.keypoints, 40, rng)[:, None]
     truth += rng.uniform(-roaming, roaming, (40, 1, 1, 3)) * (1, 1, 0)
-    found = tracks(*filmed(truth, views=2))
+    found = tracks(*filmed(truth, views))
     off = np.fmin.reduce(np.linalg.norm(found - truth, axis=-1), axis=1)
     assert np.isfinite(off).any(axis=1).all() and np.nanquantile(off, 0.9) < 15
 
@@ -132,7 +132,10 @@ def test_a_body_too_fast_for_tracklets_is_kept_beside_a_slow_one():
     truth = np.tile(BODY, (30, 2, 1, 1))
     turn = np.arange(30) * 0.7
     truth[:, 1] += 1200 * np.c_[np.cos(turn), np.sin(turn), 0 * turn][:, None]
-    found = tracks(*filmed(truth, views=4))
+    cameras, poses = filmed(truth, views=4)
+    stray = torch.zeros_like(poses[:, :, :1])
+    stray[:, 0, 0] = poses[:, 0, 0] - torch.tensor([150, 100, 0])
+    found = tracks(cameras, torch.cat([poses, stray], dim=2))
     assert (np.isfinite(found).any(axis=(2, 3)).sum(axis=1) == 2).all()
 
 
