@@ -61,8 +61,12 @@ def scores(folder: Path, truth: np.ndarray) -> dict[str, float]:
 
 
 def _inputs(data: Path, views: Iterable[str]) -> dict[str, Any]:
+    """The cameras are declared to be in step, since calibration.py measures synchronisation."""
     cameras = {view: data / "openpose" / view for view in views}
-    return dict(calibration=data / CALIBRATION, source=None, cameras=cameras, image_size=SIZE)
+    given: dict[str, Any] = dict(
+        calibration=data / CALIBRATION, source=None, cameras=cameras, image_size=SIZE
+    )
+    return given | dict(offsets=dict.fromkeys(cameras, 0))
 
 
 def _table(first: list[str], runs: dict[Any, list[dict[str, float]]]) -> str:
