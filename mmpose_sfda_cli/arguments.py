@@ -185,7 +185,7 @@ def parser() -> argparse.ArgumentParser:
         "--recipe",
         default="default",
         metavar="NAME|FILE",
-        help="default, second-opinion, maps, mean-teacher or a config",
+        help="default, votes, maps, mean-teacher or a config",
     )
     add(
         "--cfg-options", nargs="+", type=_setting, metavar="KEY=VALUE", help="changes to the recipe"

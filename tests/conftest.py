@@ -10,6 +10,8 @@ from mmpose_sfda.apis.demos import render_domains
 from tests.layouts import write_all
 from tests.tiny import Tiny
 
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads DINOv2
+
 
 @pytest.fixture(autouse=True)
 def _seeded_mmpose_scope():

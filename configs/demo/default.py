@@ -1,6 +1,6 @@
-# The demo's adaptation: the default recipe, with no flips. The rendered animals are lit from their
-# left, so a mirror would swap the only sign of which leg is which.
-_base_ = ["../_base_/recipes/default.py", "animals.py"]
+# The demo's adaptation: the votes alone, which need no download, and no flips. The rendered animals are
+# lit from their left, so a mirror would swap the only sign of which leg is which.
+_base_ = ["../_base_/recipes/votes.py", "animals.py"]
 
 data_root = "work_dirs/demo/data/target"
 

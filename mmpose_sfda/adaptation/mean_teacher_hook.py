@@ -1,8 +1,10 @@
 """Moves the teacher after the student, and holds both to one BatchNorm policy."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.dist import all_reduce, all_reduce_params
 from mmengine.hooks import EMAHook
@@ -37,6 +39,14 @@ def scaled_momentum(updates: int) -> float:
     return min(0.999, max(0.0, 1 - 7.5 / updates))
 
 
+def shares_by_depth(network: nn.Module, shares: Sequence[float]) -> list[float]:
+    """For each parameter, the value of `shares` at its layer's place among all the layers."""
+    owners = [name.rpartition(".")[0] for name, _ in network.named_parameters()]
+    places = {name: place for place, name in enumerate(dict.fromkeys(owners))}
+    knots = np.linspace(0, len(places) - 1, len(shares))
+    return np.interp([places[name] for name in owners], knots, shares).tolist()
+
+
 def batch_norms(network: nn.Module) -> list[_BatchNorm]:
     """Those layers of `network`."""
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
@@ -56,21 +66,25 @@ class MeanTeacherHook(AdaptationHook):
         momentum: The teacher's share of the average (mmdet's hook takes 1 minus this).
             None scales it to the length of the run.
         source_share: The teacher follows a mix of weights, of which this share is the source
-            model's and the rest the student's. It then forgets less of the old domain.
+            model's and the rest the student's. It then forgets less of the old domain. Several
+            shares are spread evenly from the first layer to the last.
     """
 
     state_name = "labels"
 
     def __init__(
-        self, batch_norm: str = "frozen", momentum: float | None = None, source_share: float = 0.0
+        self,
+        batch_norm: str = "frozen",
+        momentum: float | None = None,
+        source_share: float | Sequence[float] = 0.0,
     ) -> None:
         check_choice("batch_norm", batch_norm, ("train", "frozen"))
         if momentum is not None and not 0 <= momentum <= 1:
             raise InputError(f"`momentum` must be from 0 to 1, not {momentum}.")
         self.batch_norm, self.momentum = batch_norm, momentum
-        if not 0 <= source_share < 1:
-            raise InputError(f"`source_share` must be at least 0 and under 1, not {source_share}.")
-        self.progress, self.source_share = Progress(), source_share
+        self.progress, self.source_share = Progress(), np.atleast_1d(source_share)
+        if not 0 <= self.source_share.min() < 1 >= self.source_share.max():
+            raise InputError(f"`source_share` must be from 0 to 1, and not all 1: {source_share}.")
         self._source: list[Tensor] = []  # its parameters, if the teacher follows them
 
     def state_dict(self) -> dict[str, Any]:
@@ -95,7 +109,8 @@ class MeanTeacherHook(AdaptationHook):
         model = self.run.model
         self._teacher = list(model.teacher.parameters())
         self._student = list(model.student.parameters())
-        if self.source_share:
+        self._shares = shares_by_depth(model.teacher, self.source_share)
+        if any(self._shares):
             start = zip(self._source or self._teacher, self._teacher)
             self._source = [kept.detach().to(own.device, copy=True) for kept, own in start]
         if self.momentum is None:
@@ -121,9 +136,9 @@ class MeanTeacherHook(AdaptationHook):
             return
         if runner.optim_wrapper.should_update() and self.momentum is not None:
             followed: Any = self._student
-            if self.source_share:
+            if any(self._shares):
                 with torch.no_grad():
-                    followed = torch._foreach_lerp(followed, self._source, self.source_share)
+                    followed = torch._foreach_lerp(followed, self._source, self._shares)
             update_teacher(self._teacher, followed, self.momentum)
         if runner.distributed and self.batch_norm == "train":
             layers = [each for each in batch_norms(self.run.model) if each.track_running_stats]

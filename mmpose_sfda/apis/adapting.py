@@ -106,7 +106,7 @@ def adapt(
     """Adapt a top-down model to images, videos and COCO files, with the results in `out`.
 
     Args:
-        recipe: `"default"`, `"second-opinion"`, `"maps"`, `"mean-teacher"` or a config file.
+        recipe: `"default"`, `"votes"`, `"maps"`, `"mean-teacher"` or a config file.
             The guard watches each.
         cfg_options: Changes to the recipe, such as `{"optim_wrapper.optimizer.lr": 1e-4}`.
         minutes: The time for adaptation; 10 unless `iters` gives the steps. Finding the boxes

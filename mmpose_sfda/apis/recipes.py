@@ -14,7 +14,7 @@ from mmpose_sfda.apis.running import shipped_config
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.source_config import read_config
 
-RECIPES = ("default", "second-opinion", "maps", "mean-teacher")
+RECIPES = ("default", "votes", "maps", "mean-teacher")
 _BATCH = 16
 
 

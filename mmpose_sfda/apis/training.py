@@ -85,6 +85,10 @@ class Training:
             dataset = self._dataset(source, folder / "labelled.npz")
             options["model.losses.labelled"] = dict(type="LabelledLoss", dataset=dataset)
             options["default_hooks.guard.has_labels"] = True
+            if "source_share" in config.default_hooks.get("mean_teacher", {}):
+                options["default_hooks.mean_teacher.source_share"] = (
+                    0  # true labels teach every layer
+                )
         if clips:
             clips.write(folder / "rig.json")
             options |= with_rig(config, folder.absolute() / "rig.json")

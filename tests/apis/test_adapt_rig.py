@@ -85,6 +85,7 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
     monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     arguments = ["adapt", *model, film(tmp_path / "in", 70), "--out", stored.parent, "--iters", 2]
     arguments += ["--boxes", "whole", "--calibration", calibration, "--offset", "cam_02=2"]
+    arguments += ["--recipe", "votes"]
     main(list(map(str, arguments)))
     state = load_checkpoint(stored.with_name("iter_2.pth"))["hooks"]["labels"]
     clips, rows = RigClips.read(stored.with_name("rig.json")), np.load(stored)["rows"]
@@ -96,7 +97,15 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
     misses = (state["selection"]["labels"][used, :, :2] - expected).norm(dim=-1)
     assert misses[:, 4].quantile(0.9) < 4 and misses.median() < 2
     with pytest.raises(InputError, match="the rig changed"):
-        adapt(*model, tmp_path / "in", stored.parent, iters=2, boxes="whole", resume=True)
+        adapt(
+            *model,
+            tmp_path / "in",
+            stored.parent,
+            iters=2,
+            boxes="whole",
+            recipe="votes",
+            resume=True,
+        )
     wrong = STAGE.changed(lambda r, t: (r.T, -r.T @ t)).write_toml(tmp_path / "inverted.toml")
     with pytest.raises(InputError, match=r"agree with another camera's.*rig check"):
         adapt(*model, tmp_path / "in", tmp_path / "no", iters=2, boxes="whole", calibration=wrong)

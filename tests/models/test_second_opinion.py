@@ -47,9 +47,8 @@ class Colours:
         return torch.stack(sides, dim=1), crops.matrix
 
 
-@pytest.mark.parametrize("at_once", [2000, 100])
-def test_it_mends_labels_whose_votes_prefer_a_wrong_place(monkeypatch, at_once):
-    monkeypatch.setattr(second_opinion, "_MOST_AT_ONCE", at_once)
+def test_it_mends_labels_whose_votes_prefer_a_wrong_place(monkeypatch):
+    monkeypatch.setattr(second_opinion, "_MOST_AT_ONCE", 100)  # so that it works in two parts
     spots = Spots(160)
     preprocessor = type("Same", (), dict(device="cpu", __call__=lambda _, given: given))()
     model = SimpleNamespace(data_preprocessor=preprocessor, precision=Precision("fp32"))
@@ -97,7 +96,7 @@ def run(tiny, plain_model, tmp_path, monkeypatch, accepting):
     def run(refiner=(), **options):
         changes = {f"model.losses.consensus.refiners.0.{k}": v for k, v in dict(refiner).items()}
         given = *plain_model, tiny.root / "target/val.json", tmp_path / "out"
-        return adapt(*given, recipe="second-opinion", cfg_options=changes, **options)
+        return adapt(*given, cfg_options=changes, **options)
 
     return run
 
@@ -106,11 +105,14 @@ def test_the_recipe_takes_weights_from_a_folder(run, plain_model, tmp_path):
     save_file(timm.create_model("test_vit").state_dict(), tmp_path / "model.safetensors")
     summary = run(dict(backbone="test_vit", weights=str(tmp_path), patches=16, steps=2), iters=3)
     assert summary["adapted"] and summary["notes"] == []
-    # The teacher goes half as far from the source as the student does.
-    key, last = "head.final_layer.weight", load_checkpoint(last_checkpoint(tmp_path / "out"))
-    source = load_checkpoint(plain_model[1])["state_dict"][key]
-    teacher, student = (last["state_dict"][f"{role}.{key}"] for role in ("teacher", "student"))
-    assert 0 < (teacher - source).norm() < 0.6 * (student - source).norm()
+    last = load_checkpoint(last_checkpoint(tmp_path / "out"))["state_dict"]
+    source = load_checkpoint(plain_model[1])["state_dict"]
+    first, final = (
+        (last[f"teacher.{key}"] - source[key]).norm()
+        / (last[f"student.{key}"] - source[key]).norm()
+        for key in ("backbone.conv1.weight", "head.final_layer.weight")
+    )
+    assert final / first == pytest.approx(0.25, abs=0.05)  # how far each follows the student
 
 
 def test_without_the_weights_it_runs_and_says_what_it_lacks(run, monkeypatch, tmp_path):

@@ -28,18 +28,18 @@ RECIPES = {
     "source": ("maps", {}),
     **BASELINES,
     "easy_hard": ("easy_hard", {}),
-    "default": ("default", {}),
-    "rate_x100": ("default", {"optim_wrapper.optimizer.lr": 3e-2}),
-    # The default recipe, less one ingredient each.
-    "no_voting": ("default", {f"{_VOTING}.turns": 1, f"{_VOTING}.views": 0}),
-    "no_turns": ("default", {f"{_VOTING}.turns": 1}),
-    "no_turning": ("default", {"model.losses.consensus.turning": False}),
-    "no_antialias": ("default", {f"{_VOTING}.antialias": False}),
-    "no_floor": ("default", {"model.losses.consensus.floor": 0}),
-    "no_statistics": ("default", {"default_hooks.statistics.samples": 0}),
-    "no_cubic": ("default", {"model.student_view.cubic": False}),
-    "no_plain": ("default", {"model.student_view.plain": 0}),
-    "no_cutouts": ("default", {"model.student_view.cutouts": 0}),
+    "votes": ("votes", {}),
+    "rate_x100": ("votes", {"optim_wrapper.optimizer.lr": 3e-2}),
+    # The recipe `votes`, less one ingredient each.
+    "no_voting": ("votes", {f"{_VOTING}.turns": 1, f"{_VOTING}.views": 0}),
+    "no_turns": ("votes", {f"{_VOTING}.turns": 1}),
+    "no_turning": ("votes", {"model.losses.consensus.turning": False}),
+    "no_antialias": ("votes", {f"{_VOTING}.antialias": False}),
+    "no_floor": ("votes", {"model.losses.consensus.floor": 0}),
+    "no_statistics": ("votes", {"default_hooks.statistics.samples": 0}),
+    "no_cubic": ("votes", {"model.student_view.cubic": False}),
+    "no_plain": ("votes", {"model.student_view.plain": 0}),
+    "no_cutouts": ("votes", {"model.student_view.cutouts": 0}),
 }
 
 
@@ -92,7 +92,7 @@ def parser() -> argparse.ArgumentParser:
     add_run_arguments(made)
     made.set_defaults(out=Path("work_dirs/real_images"))
     made.add_argument("--targets", nargs="+", default=[*SHIFTED, "lsp"])
-    made.add_argument("--recipes", nargs="+", choices=RECIPES, default=[*BASELINES, "default"])
+    made.add_argument("--recipes", nargs="+", choices=RECIPES, default=[*BASELINES, "votes"])
     made.add_argument("--minutes", type=float, default=10, help="for each run")
     made.add_argument("--threads", type=int, default=2, help="for each run")
     made.add_argument("--jobs", type=int, default=1, help="runs at a time")
@@ -100,11 +100,11 @@ def parser() -> argparse.ArgumentParser:
 
 
 def planned(args: argparse.Namespace) -> dict[tuple[str, str], list[Run]]:
-    """The runs of each cell. Only the default recipe takes more than the first seed."""
+    """The runs of each cell. Only `votes` takes more than the first seed."""
     return {
         (recipe, target): [
             run_of(args, recipe, target, seed)
-            for seed in (args.seeds if recipe == "default" else args.seeds[:1])
+            for seed in (args.seeds if recipe == "votes" else args.seeds[:1])
         ]
         for recipe in dict.fromkeys(["source", *args.recipes])
         for target in args.targets

@@ -106,7 +106,7 @@ def _step(recipe: str, head: str, bench: Bench) -> Result:
     more: dict[str, Any] = dict(
         source={},
         maps={"train_dataloader.sampler.rounds": 1},
-        default={
+        votes={
             "default_hooks.guard.checks": 0,
             "default_hooks.statistics.samples": 0,
             "model.losses.consensus.voting": dict(turns=1, views=0),
@@ -227,7 +227,7 @@ WORKLOADS: dict[str, Callable[[Bench], Result]] = {
     **{f"indexing {kind}": partial(_index, kind) for kind in _INDEXED.split()},
     "source step": partial(_step, "source", "heatmap"),
     **{f"MAPS step, {head}": partial(_step, "maps", head) for head in list(MODELS_2D)[:3]},
-    "default recipe's step": partial(_step, "default", "heatmap"),
+    "default recipe's step": partial(_step, "votes", "heatmap"),
     "selection round": _round,
     "validation": _validation,
     "VoxelPose-DA step": _voxelpose_step,

@@ -1,41 +1,16 @@
-# Our own recipe: many views vote for each label, a student learns them, and a guard judges it.
-_base_ = ["../runtime.py"]
+# Our own recipe: the model's votes and a second opinion make the labels, a student learns them, and
+# a guard judges the result. The views are mild, since hard ones lose what those labels add.
+_base_ = ["votes.py"]
 
 model = dict(
-    type="TeacherStudent",
-    losses=dict(consensus=dict(type="ConsensusLoss")),
+    losses=dict(consensus=dict(refiners=[dict(type="SecondOpinion")])),
     student_view=dict(
-        rotation=40,
-        scale=(0.85, 1.2),
-        shift=0.03,
-        flip=0.5,
-        color=0.4,
-        cutouts=2,
-        plain=0.25,
-        cubic=True,
+        _delete_=True, rotation=10, scale=(0.93, 1.07), shift=0.02, flip=0.5, color=0.1, cubic=True
     ),
 )
+# The early layers learn the new look, and the late ones would learn the labels' mistakes. So those
+# stay near the source's, as do the BatchNorm statistics, and the model keeps its old domain.
 default_hooks = dict(
-    statistics=dict(type="StatisticsHook"),
-    mean_teacher=dict(type="MeanTeacherHook", batch_norm="frozen"),
-    guard=dict(type="GuardHook"),
+    statistics=dict(samples=0), mean_teacher=dict(source_share=(0, 0, 0, 0.75, 0.75, 0.75))
 )
-
-optim_wrapper = dict(
-    constructor="FusedOptimWrapperConstructor",
-    optimizer=dict(type="Adam", lr=3e-4, betas=(0.9, 0.99)),
-)
-param_scheduler = [
-    dict(type="LinearLR", start_factor=0.03, end=30, by_epoch=False),
-    dict(type="CosineAnnealingLR", eta_min=0.0, by_epoch=False),
-]
-
-train_cfg = dict(max_iters=3000)
-train_dataloader = dict(
-    batch_size=16,
-    num_workers=2,
-    sampler=dict(type="StepSampler"),
-    collate_fn=dict(type="default_collate"),
-    dataset=dict(type="UnlabelledDataset", dataset=None, context=1.5),  # from `train_dataset`
-)
-auto_scale_lr = dict(base_batch_size=16)
+train_cfg = dict(labelling_share=0.55)

@@ -12,10 +12,12 @@ from mmengine.dist import broadcast_object_list
 from mmengine.logging import print_log
 from mmpose.codecs import MSRAHeatmap
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmpose_sfda.adaptation.adapters import HeatmapAdapter
 from mmpose_sfda.adaptation.labelling import REFINERS, Labels, Refiner, above_floor
 from mmpose_sfda.adaptation.pool import Pool
+from mmpose_sfda.adaptation.refiners.facing import runs_of, swapped
 from mmpose_sfda.adaptation.refiners.feature_head import FeatureHead
 from mmpose_sfda.adaptation.refiners.features import Features
 from mmpose_sfda.engine import budget
@@ -24,8 +26,9 @@ from mmpose_sfda.geometry import affine, gaussians
 from mmpose_sfda.geometry.views import Keypoints
 
 _FEWEST_CROPS, _MOST_AT_ONCE, _BATCH = 128, 2000, 32
+_SELDOM = 0.25  # a keypoint that the model finds in fewer of the crops is not learnt
 _SCENES = 24  # the footage is cut into about so many, which the heads share out
-_VOTE_SIGMA = 1.5  # in cells
+_VOTE_SIGMA = 1.25  # in cells
 # What each opinion grants a place that it does not believe in, so that neither has a veto.
 _DOUBT_OF_VOTES, _DOUBT_OF_HEAD = 0.02, 0.003
 
@@ -72,8 +75,11 @@ class _Seen:
         """Where (B, P, 2) points of the original images lie on the grids of some `rows`."""
         return affine.transform(self._to_grid[rows], xy.to(self._to_grid))
 
-    def judge(self, head: FeatureHead, rows: Tensor, votes: Tensor) -> Keypoints:
-        """The keypoints on which `head` and (B, V, K, 3) weighted `votes` agree best."""
+    def judge(self, head: FeatureHead, rows: Tensor, votes: Tensor) -> list[Tensor]:
+        """The keypoints on which `head` and (B, V, K, 3) weighted `votes` agree best.
+
+        After their three fields come the (B, C) mean features at those keypoints.
+        """
         density = sum(
             gaussians.render(self.cells(rows, vote[..., :2]), self.size, _VOTE_SIGMA)
             * vote[..., 2, None, None]
@@ -83,7 +89,12 @@ class _Seen:
             torch.as_tensor(density), head.heatmaps(self.features[rows]), self.flip_indices
         )
         found = self._decoder.decode(heatmaps)
-        return found._replace(xy=affine.transform(affine.invert(self._to_grid[rows]), found.xy))
+        blobs = gaussians.render((found.xy - 0.5) / 2, (self.size[0] // 2, self.size[1] // 2), 1.0)
+        mass = F.normalize((blobs * found.score[..., None, None]).sum(dim=1).flatten(1), p=1)
+        sides = enumerate(self.features[rows].float().unbind(1))
+        features = torch.stack([each.flip(-1) if side else each for side, each in sides]).mean(0)
+        xy = affine.transform(affine.invert(self._to_grid[rows]), found.xy)
+        return [*found._replace(xy=xy), (features.flatten(2) * mass[:, None]).sum(dim=2)]
 
 
 @REFINERS.register_module()
@@ -101,6 +112,7 @@ class SecondOpinion(Refiner):
         steps: The most that each is fitted for. Fewer crops get fewer.
         share: Of each keypoint's labels, the surest so many are fitted to.
         floor: As that of `ConsensusLoss`, for the combined scores.
+        facing: Whether to swap left and right where the model took a back for a front.
     """
 
     def __init__(
@@ -111,7 +123,8 @@ class SecondOpinion(Refiner):
         folds: int = 2,
         steps: int = 500,
         share: float = 0.35,
-        floor: float = 0.25,
+        floor: float = 0.1,
+        facing: bool = True,
     ) -> None:
         if folds < 2 or steps < 1 or not 0 < share <= 1:
             raise InputError(
@@ -126,7 +139,7 @@ class SecondOpinion(Refiner):
             )
         self.backbone, self.patches = backbone, patches
         self.folds, self.steps, self.share, self.floor = folds, steps, share, floor
-        self._per_crop = self._per_step = 0.0
+        self.facing, self._per_crop, self._per_step = facing, 0.0, 0.0
 
     def __deepcopy__(self, memo: dict) -> SecondOpinion:
         return self  # it holds nothing that training changes
@@ -164,25 +177,39 @@ class SecondOpinion(Refiner):
             )
             return replace(labels, notes=(*labels.notes, note))
         clips = np.arange(len(pool)) if pool.rows is None else pool.rows["clip"]
-        folds = torch.from_numpy(scenes(clips) % self.folds)
-        found = Keypoints(*(torch.empty_like(each) for each in labels.keypoints))
-        parts = math.ceil(len(pool) / _MOST_AT_ONCE)
+        numbers = torch.from_numpy(scenes(clips))
+        xy, score, _, at_keypoints = self._judged(features, labels, pool, numbers % self.folds)
+        # The second opinion may find what the model missed, but not what the footage never shows.
+        is_shown = labels.keypoints.valid.float().mean(dim=0) > _SELDOM
+        found = Keypoints(xy, score, above_floor(score, self.floor) & is_shown)
+        if self.facing:
+            twins = torch.tensor(pool.dataset.metainfo["flip_indices"])
+            turned = swapped(found, at_keypoints, twins, numbers, runs_of(pool.rows, len(pool)))
+            for each in found:
+                each[turned] = each[turned][:, twins]
+            print_log(
+                f"Left and right are swapped in {turned.sum()} of {len(pool)} labels.", "current"
+            )
+        shared = [found]
+        broadcast_object_list(shared)  # each rank has fitted heads of its own
+        return labels.changed(**shared[0]._asdict())
+
+    def _judged(self, network: Features, labels: Labels, pool: Pool, folds: Tensor) -> list[Tensor]:
+        """What `judge` gives for every crop, each by the head of its fold."""
+        parts, votes, results = math.ceil(len(pool) / _MOST_AT_ONCE), labels.all_votes, []
         heads: list[FeatureHead] = []
         for part in range(parts):  # each is an even sample, and the first serves for fitting
             places = torch.arange(part, len(pool), parts)
-            seen = _Seen(features, pool.take(places.numpy()))
-            heads = heads or self._fit(
-                seen, Keypoints(*(k[places] for k in labels.keypoints)), folds[places]
-            )
+            seen = _Seen(network, pool.take(places.numpy()))
+            if not heads:
+                own = Keypoints(*(each[places] for each in labels.keypoints))
+                heads = self._fit(seen, own, folds[places])
             for fold, head in enumerate(heads):
-                for rows in (folds[places] == fold).nonzero()[:, 0].split(_BATCH):
-                    for table, values in zip(
-                        found, seen.judge(head, rows, labels.all_votes[places[rows]])
-                    ):
-                        table[places[rows]] = values.cpu()
-        shared = [found._replace(valid=found.valid & above_floor(found.score, self.floor))]
-        broadcast_object_list(shared)  # each rank has fitted heads of its own
-        return labels.changed(**shared[0]._asdict())
+                for rows in filter(len, (folds[places] == fold).nonzero()[:, 0].split(_BATCH)):
+                    judged = seen.judge(head, rows, votes[places[rows]])
+                    results.append([places[rows], *(each.cpu() for each in judged)])
+        order, *columns = map(torch.cat, zip(*results))
+        return [column[order.argsort()] for column in columns]
 
     def _fit(self, seen: _Seen, labels: Keypoints, folds: Tensor) -> list[FeatureHead]:
         sure = labels.valid & (labels.score >= labels.score.quantile(1 - self.share, dim=0))

@@ -1,0 +1,84 @@
+"""Finds poses whose left and right are swapped, because the model took a back for a front.
+
+A model that has mostly seen bodies from one side says so too often. When it says otherwise it is
+nearly always right, so those poses show what the other side looks like.
+"""
+
+import numpy as np
+import torch
+from scipy.stats import mannwhitneyu
+from torch import Tensor
+
+from mmpose_sfda.geometry.views import Keypoints
+
+_FOLDS, _RIDGE, _NEIGHBOURS = 8, 0.05, 3
+_WIDE = 0.08  # of the pose's size: two sides that lie so far apart are clearly apart
+_FEWEST, _LEAST_AUC = 20, 0.85  # poses that face the rarer way; how well features must tell them
+_TYPICAL = 0.3  # a pose is turned if it looks more so than this share of those poses
+
+
+def facing(poses: Keypoints, flip_indices: Tensor) -> Tensor:
+    """(N,) from -1 to 1: on which side of the picture the first keypoint of each pair lies."""
+    first = flip_indices > torch.arange(len(flip_indices))
+    size = (poses.xy.amax(dim=1) - poses.xy.amin(dim=1)).amax(dim=1, keepdim=True).clamp(min=1e-6)
+    gaps = (poses.xy[..., 0] - poses.xy[:, flip_indices, 0]) / (_WIDE * size)
+    weights = (poses.score * poses.score[:, flip_indices]).clamp(min=0).sqrt() * first
+    return (gaps.clamp(-1, 1) * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1e-9)
+
+
+def _probed(features: Tensor, rare: Tensor, weights: Tensor, scenes: Tensor) -> Tensor:
+    """(N,) how `rare` each looks to a ridge regression that was fitted to other scenes."""
+    features = (features - features.mean(dim=0)) / features.std(dim=0).clamp(min=1e-6)
+    features = features / features.shape[1] ** 0.5
+    weights = weights / torch.where(rare, weights[rare].sum(), weights[~rare].sum()) / 2
+    scores, ridge = torch.zeros(len(rare)), _RIDGE * torch.eye(features.shape[1])
+    for fold in range(_FOLDS):
+        own = weights * (scenes % _FOLDS != fold)
+        centred = features - own @ features / own.sum()
+        slopes = torch.linalg.solve(
+            centred.T * own @ centred + ridge, (own * (2 * rare - 1)) @ centred
+        )
+        scores = torch.where(scenes % _FOLDS == fold, centred @ slopes, scores)
+    return scores
+
+
+def _along_runs(scores: Tensor, runs: Tensor) -> Tensor:
+    """The mean over each score's neighbours in its run."""
+    totals, counts, places = (
+        torch.zeros_like(scores),
+        torch.zeros_like(scores),
+        torch.arange(len(runs)),
+    )
+    for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1):
+        others = (places + step).clamp(0, len(runs) - 1)
+        same = (runs[others] == runs) & (others == places + step)
+        totals, counts = totals + scores[others] * same, counts + same
+    return totals / counts
+
+
+def runs_of(rows: np.ndarray | None, count: int) -> Tensor:
+    """Numbers the runs of crops that follow one body: in one clip, each box on the last one."""
+    if rows is None:
+        return torch.arange(count)
+    low, high = np.split(rows["box"], 2, axis=1)
+    overlaps = (np.minimum(high[1:], high[:-1]) > np.maximum(low[1:], low[:-1])).all(axis=1)
+    follows = overlaps & (np.diff(rows["clip"]) == 0) & (np.diff(rows["frame"]) > 0)
+    return torch.from_numpy(np.cumsum(np.append(False, ~follows)))
+
+
+def swapped(
+    poses: Keypoints, features: Tensor, flip_indices: Tensor, scenes: Tensor, runs: Tensor
+) -> Tensor:
+    """(N,) the poses that face the commoner way, though their (N, C) `features` say otherwise.
+
+    None is, unless the features tell the two ways apart well.
+    """
+    sides = facing(poses, flip_indices)
+    rare = sides * sides.median().sign() < 0
+    if rare.sum() < _FEWEST or len(scenes[rare].unique()) < 3:
+        return torch.zeros_like(rare)
+    weights = poses.score.clamp(min=1e-3).mean(dim=1) ** 2 * sides.abs()
+    scores = _along_runs(_probed(features.float(), rare, weights, scenes), runs)
+    if mannwhitneyu(scores[rare], scores[~rare])[0] < _LEAST_AUC * rare.sum() * (~rare).sum():
+        return torch.zeros_like(rare)
+    return ~rare & (scores > scores[rare].quantile(_TYPICAL))

@@ -1,0 +1,49 @@
+"""Swapped sides, on made-up poses whose features say which way each body faces."""
+
+import numpy as np
+import torch
+
+from mmpose_sfda.adaptation.refiners.facing import facing, runs_of, swapped
+from mmpose_sfda.geometry.views import Keypoints
+
+TWINS, COUNT = torch.tensor([1, 0, 2]), 400
+FRONT = torch.tensor([[10.0, 50], [-10, 50], [0, 0]])
+SCENES, ALONE = torch.arange(COUNT) // 10, torch.arange(COUNT)
+
+
+def poses(backs):
+    xy = torch.where(backs[:, None, None], FRONT[TWINS], FRONT) + torch.randn(len(backs), 3, 2)
+    return Keypoints(xy, torch.ones(len(backs), 3), torch.ones(len(backs), 3) > 0)
+
+
+def features(backs):
+    return torch.randn(len(backs), 32) + 1.5 * backs[:, None] * (torch.arange(32) < 8)
+
+
+def test_a_back_faces_the_other_way():
+    assert facing(poses(torch.tensor([False, True])), TWINS).tolist() == [1, -1]
+
+
+def test_backs_that_the_model_took_for_fronts_are_found():
+    backs = torch.rand(COUNT) < 0.4
+    missed = backs & (torch.rand(COUNT) < 0.4)
+    found = swapped(poses(backs & ~missed), features(backs), TWINS, SCENES, ALONE)
+    assert (found & missed).sum() > 0.5 * missed.sum() and (found & ~missed).sum() <= 2
+
+
+def test_labels_that_are_right_stay():
+    backs = torch.rand(COUNT) < 0.3
+    assert swapped(poses(backs), features(backs), TWINS, SCENES, ALONE).sum() <= 2
+
+
+def test_nothing_is_swapped_on_features_that_do_not_tell_or_with_no_sides():
+    backs = torch.rand(COUNT) < 0.3
+    assert not swapped(poses(backs), torch.randn(COUNT, 32), TWINS, SCENES, ALONE).any()
+    assert not swapped(poses(backs), features(backs), torch.arange(3), SCENES, ALONE).any()
+
+
+def test_a_run_ends_at_another_clip_or_another_body():
+    here, there = [0, 0, 10, 10], [50, 0, 60, 10]
+    listed = [(0, 0, here), (0, 3, here), (1, 4, here), (1, 4, here), (1, 5, there), (1, 6, there)]
+    rows = np.array(listed, [("clip", "i4"), ("frame", "i4"), ("box", "f4", 4)])
+    assert runs_of(rows, 6).tolist() == [0, 0, 1, 2, 3, 3]
