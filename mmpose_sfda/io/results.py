@@ -25,7 +25,7 @@ _CLUTTER = (
 # What commands write before their summary. Anything else may be the user's, and is never moved.
 _EARLY_RESULTS = (
     *("predictions.json", "videos", "poses3d.json", "*.trc", "overlay.mp4", "rig.png"),
-    *("data", "source", "adapt", "model", "before_after.png"),
+    *("data", "source", "adapt", "model", "before_after.png", "*.c3d", "person_*.csv"),
 )
 _REUSED = "poses2d"  # a rig's 2D poses are long work, and record what they were made of
 _writing: dict[Path, FileLock] = {}  # held from `mark_results` to `write_summary`

@@ -10,7 +10,5 @@ model = dict(
 )
 # The early layers learn the new look, and the late ones would learn the labels' mistakes. So those
 # stay near the source's, as do the BatchNorm statistics, and the model keeps its old domain.
-default_hooks = dict(
-    statistics=dict(samples=0), mean_teacher=dict(source_share=(0, 0, 0, 0.75, 0.75, 0.75))
-)
+default_hooks = dict(statistics=dict(samples=0), mean_teacher=dict(source_share=(0.0, 0.9)))
 train_cfg = dict(labelling_share=0.55)

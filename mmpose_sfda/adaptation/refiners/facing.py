@@ -14,7 +14,7 @@ from mmpose_sfda.geometry.views import Keypoints
 _FOLDS, _RIDGE, _NEIGHBOURS = 8, 0.05, 3
 _WIDE = 0.08  # of the pose's size: two sides that lie so far apart are clearly apart
 _FEWEST, _LEAST_AUC = 20, 0.85  # poses that face the rarer way; how well features must tell them
-_TYPICAL = 0.3  # a pose is turned if it looks more so than this share of those poses
+_TYPICAL = 0.2  # a pose is turned if it looks more so than this share of those poses
 
 
 def facing(poses: Keypoints, flip_indices: Tensor) -> Tensor:
