@@ -75,6 +75,7 @@ SPOILERS = {
     ),
     "unsure": (lambda p: p * (1, 1, 0.2), slice(None), "no confident 2d pose"),
     "jittery": (lambda p: p + noise(5), slice(None), "jitter"),
+    "sides": (lambda p: p[:, :, TWINS], slice(None), "left and right"),
     "wrists": (lambda p: p[:, :, [0, 1, 2, 3, 7, 5, 6, 4, *range(8, 18)]], slice(None), "_wrist"),
 }
 

@@ -16,6 +16,7 @@ from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.multiview.bodies import Bodies, fewest_joints
 from mmpose_sfda.multiview.triangulation import PoseRays, misses
 from mmpose_sfda.rig.diagnosis.sample import CONFIDENT, Sample
+from mmpose_sfda.skeletons.names import mirror_order
 
 LAGS = (-9, -3, -1, 1, 3, 9)  # frames by which each camera is tried out of step
 _OUTLIER = 0.05  # a ray that misses its joint by this has a quarter of the say in other residuals
@@ -29,6 +30,7 @@ class Evidence(NamedTuple):
     places: Tensor  # (N, V, K, 2) keypoints, as shares of the image's width and height
     residuals: Tensor  # (N, V, K, 2) to the right and down
     lagged: Tensor  # (N, V, L, K) the residuals' lengths, were that camera read `LAGS` later
+    swapped: Tensor  # (N, V, K) and were its left and right swapped
     jitter: Tensor  # (N, V, K) how far keypoints lie from midway between the frames either side
     pixel: Tensor  # (N, V) a pixel's width at the body
     matched: Tensor  # (F, V) 1 if one of its poses is part of a body, and 0 if none is
@@ -157,6 +159,7 @@ def gather(sample: Sample, poses: Tensor, bodies: Bodies) -> Evidence:
         pixels / cameras.size[:, None],
         residuals(pixels),
         torch.stack([residuals(each).norm(dim=-1) for each in around.values()], dim=2),
+        residuals(pixels[:, :, mirror_order(sample.keypoints)]).norm(dim=-1),
         (pixels - (around[-1] + around[1]) / 2).norm(dim=-1) * pixel[..., None],
         pixel,
         *_coverage(sample, poses, bodies),

@@ -50,7 +50,7 @@ class Symptom(NamedTuple):
     """The outcome of one test of one camera."""
 
     view: int
-    test: str  # "unseen", "unmatched", "absent" or one of `Limits`
+    test: str  # "unseen", "unmatched", "absent", "sides" or one of `Limits`
     severity: float  # over 1 if it fails
     span: slice  # of the sample's frames
     what: str  # follows the camera's name in a message
@@ -132,12 +132,20 @@ class _Residuals:
         what = f"has keypoints in the {_region_name(places[worst])} of its image {self._off(worst)}"
         return Symptom(self.view, "warp", float(warp.square().mean().sqrt()), _THROUGHOUT, what)
 
-    def lag(self) -> Symptom:
-        """By how much likelier its keypoints are at another time, if their errors are Cauchy's."""
+    def _gain(self, others: Tensor) -> Tensor:
+        """(N, L) how much likelier (N, L, K) other residuals are, if errors are Cauchy's."""
         noise = self.limits["lag"].clamp(min=self.lengths.nanmedian())[..., None]
-        times = self.lengths[:, None], self.evidence.lagged[self.rows, self.view]
-        now, then = ((each / noise).square().log1p() for each in times)
-        gain = (now - then).nanmean(dim=-1)
+        own, other = ((each / noise).square().log1p() for each in (self.lengths[:, None], others))
+        return (own - other).nanmean(dim=-1)
+
+    def sides(self) -> Symptom:
+        """A body seen from its side hides a swap, so the medians of the other tests can miss it."""
+        gain = self._gain(self.evidence.swapped[self.rows, self.view, None]).nanmean()
+        what = "agrees better with the others if its left and right are swapped"
+        return Symptom(self.view, "sides", float(gain) / _CLEAR_GAIN, _THROUGHOUT, what)
+
+    def lag(self) -> Symptom:
+        gain = self._gain(self.evidence.lagged[self.rows, self.view])
         severity, span, column = self._over_time((gain - _CHANCE_GAIN) / _CLEAR_GAIN)
         # Poses that turn poor also seem better at an earlier time, for as long as the lag is.
         patience = 1.7 + abs(LAGS[column]) / 6
@@ -182,7 +190,7 @@ def examine(evidence: Evidence, keypoints: Sequence[str]) -> Iterator[Symptom]:
             yield Symptom(view, test, severity, span, f"{what} {share:.0%} of the time")
         own = _Residuals(evidence, view, keypoints)
         if len(own.frames) >= _FEWEST_BODIES:
-            yield from (getattr(own, test)() for test in Limits._fields)
+            yield from (getattr(own, test)() for test in ("sides", *Limits._fields))
         elif len(own.frames) >= min(_FEWEST_FRAMES, own.count / 2):
             yield from (own.shift(), own.scatter())
         else:  # what cannot be checked does not pass

@@ -21,6 +21,7 @@ _CURES = dict(
     dict.fromkeys(_NO_POSES, "Check its footage and its 2D poses, and its offset."),
     jitter="Check its footage and its 2D poses, or leave it out.",
     lag="Check its offset, and whether it dropped frames.",
+    sides="Check its keypoints' names, and whether its footage is mirrored.",
     keypoint="Check that all cameras' keypoints are in the same order, with the same sides.",
     warp="Its focal length or distortion may be wrong, or it may have moved. Calibrate again.",
 )
