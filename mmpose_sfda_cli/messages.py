@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _MOST_LISTED = 5
+_ROUGH_DEGREES = 1.0
 
 
 def _demo(result: dict[str, Any], _: dict[str, Any]) -> Iterator[str]:
@@ -69,6 +70,8 @@ def _rig_calibrate(result: dict[str, Any], _: dict[str, Any]) -> Iterator[str]:
         ).format(name, **camera)
     if unsure := [name for name, camera in result["cameras"].items() if not camera["confirmed"]]:
         yield f"The bodies move too little to confirm the timing of {', '.join(unsure)}."
+    if max(camera["rotation_error"] for camera in result["cameras"].values()) > _ROUGH_DEGREES:
+        yield "This is a rough calibration. More walking about, or --intrinsics, would sharpen it."
     yield from result["world"]
     yield f"Picture: {result['picture']}"
     yield f"Calibration: {result['calibration']}"

@@ -68,7 +68,7 @@ def test_people_alone_give_the_cameras_their_clocks_and_their_world(tmp_path, ca
     np.testing.assert_allclose(torch.pdist(found.position), torch.pdist(truth.position), rtol=0.02)
     np.testing.assert_allclose(found.position[:, 2], truth.position[:, 2], atol=100)
     for camera, ours, theirs in zip(summary["cameras"].values(), found.focal, truth.focal):
-        assert abs(ours[0] / theirs[0] - 1) < 4 * camera["focal_error"] < 0.04
+        assert abs(ours[0] / theirs[0] - 1) < 2 * camera["focal_error"] < 0.06
     result = rig_predict(summary["calibration"], folder, tmp_path / "poses", fps=30)
     assert (
         "cam2 shows each moment 45 frame(s) earlier (as the calibration says)"

@@ -20,6 +20,7 @@ from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.geometry.tracking import mean_distances
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.files import read_json, write_json
+from mmpose_sfda.io.pairing import pair
 from mmpose_sfda.multiview.calibration.certainty import rotation_errors, view_rotations
 from mmpose_sfda.multiview.calibration.world import Similarity
 from mmpose_sfda.papers.voxelpose_da.datasets.campus_shelf import read_actors
@@ -50,7 +51,9 @@ def calibrated(
         return [f"refused: {error}", *[""] * 4, f"{time.process_time() - start:.0f}"], None
     seconds, own = time.process_time() - start, list(summary["cameras"].values())
     found = read_calibration(summary["calibration"]).rig.cameras
-    true = truth.cameras.take([truth.names.index(name) for name in summary["cameras"]])
+    true = truth.cameras.take(
+        [*pair(list(summary["cameras"]), dict(enumerate(truth.names))).values()]
+    )
     pairs = np.triu_indices(len(own), 1)
     axes = rotation_errors(found.rotation.double().numpy(), true.rotation.double().numpy())
     views = rotation_errors(view_rotations(found), view_rotations(true._replace(size=found.size)))
@@ -136,7 +139,8 @@ def shelf(scratch: Path, args: argparse.Namespace) -> Iterator[list[str]]:
 def given(scratch: Path, args: argparse.Namespace) -> Iterator[list[str]]:
     """A recording in step, against its calibration: from nothing, with its lenses, and from it."""
     path, source = args.paths
-    truth, world = read_calibration(path, "mm", "z").rig, dict(units="mm", up="z")
+    world = dict(units=args.units, up=args.up)
+    truth = read_calibration(path, **world).rig
     size = truth.cameras.size[0].int().tolist()
     yield ["Given", *COLUMNS]
     for name, options in [
@@ -182,6 +186,8 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--cameras", type=int, default=5, help="how many of Shelf's, at random")
+    parser.add_argument("--units", help="of the calibration, for `given`")
+    parser.add_argument("--up", help="likewise")
     args = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:

@@ -19,12 +19,16 @@ from mmpose_sfda.geometry.cameras import Camera
 # logarithm, and the principal point is a share of the image's longer side.
 TURN, PLACE, FOCAL, PRINCIPAL, K1, K2 = slice(3), slice(3, 6), 6, slice(7, 9), 9, 10
 UNKNOWNS = 11
-_STEP, _SETTLED = 1e-6, 0.2  # for derivatives, and the gain in chi-square that ends the search
+_STEP, _SETTLED = 1e-6, 0.03  # for derivatives, and the gain in chi-square that ends the search
 _OUTLYING = 2.0  # times the median error, from which an error counts less
 _STRETCHES = 8
-_ANYWHERE, _NEARBY = 1.0, 0.01  # the standard deviations of a pose's unknowns
+# A 2D model's bias from each side leaves no trace in the residuals, as the cameras move to fit it.
+# On real rigs, that made the errors about so many times what the residuals suggest.
+_HIDDEN = 3.0
+_ANYWHERE = 1.0  # the standard deviation of a free pose's unknowns
 _USUAL_FOCAL = 0.9  # times the image's longer side
 # The standard deviations of a lens's unknowns. A given lens may still have been zoomed.
+_TRUSTED = [0.005] * 6 + [0.01, 0, 0, 0.02, 0]  # those of a camera that seems sound
 _LENSES = dict(unknown=[0.7, 0.01, 0.01, 0.2, 0.1], likely=[0.1, 0, 0, 0.1, 0], known=[0.0] * 5)
 
 
@@ -57,9 +61,9 @@ class Prior(NamedTuple):
         return cls(cameras, np.tile([_ANYWHERE] * 6 + _LENSES[lenses], (len(cameras.size), 1)))
 
     def anchored(self, views: list[int]) -> Prior:
-        """With those cameras likely to stand where they are. The bodies can still move them."""
+        """With those cameras trusted to be as they are, until the bodies clearly say otherwise."""
         spread = self.spread.copy()
-        spread[views, :FOCAL] = _NEARBY
+        spread[views] = np.minimum(spread[views], _TRUSTED)
         return self._replace(spread=spread)
 
 
@@ -217,7 +221,7 @@ class _Problem:
             groups = np.unique(groups, return_inverse=True)[1]
             sums = _sums(groups, np.ones(len(groups)), groups.max() + 1) @ whitened
             found.append(float(np.mean(sums.var(axis=0)) * len(sums) ** 2 / max(1, len(sums) - 1)))
-        return max(found)
+        return max(found) * _HIDDEN**2
 
 
 def adjust(cameras: Camera, bundle: Bundle, prior: Prior, steps: int = 12) -> Adjusted:
@@ -230,14 +234,18 @@ def adjust(cameras: Camera, bundle: Bundle, prior: Prior, steps: int = 12) -> Ad
     exact = Rotation.from_matrix(cameras.rotation.numpy()).as_matrix()  # or differences are noise
     cameras = cameras._replace(rotation=torch.from_numpy(exact))
     problem, free = _Problem(cameras, bundle), prior.spread.ravel() > 0
-    precision = np.where(free, prior.spread.ravel(), np.inf) ** -2.0
+    firmness = np.where(prior.spread > 0, prior.spread, np.inf) ** -2.0
+    trusted = prior.spread[:, :1] < _ANYWHERE
     damping, block = 1e-5, np.ix_(free, free)
     for _ in range(steps):
         problem.weigh(cameras, joints)
         joints = problem.settled(cameras, joints)
         hessian, gradients, follow = problem.linearised(cameras, joints)
         worth = 1 / problem.redundancy(hessian[block], gradients[:, free])
-        off = steps_from(prior, cameras, problem.size).ravel()
+        off = steps_from(prior, cameras, problem.size)
+        # A trusted camera is either right or was moved, so its hold slackens as it is pulled away.
+        strain = trusted * (firmness * off**2).sum(axis=1, keepdims=True) / 4
+        precision, off = (firmness / (1 + strain) ** 2).ravel(), off.ravel()
         system = (worth * hessian + np.diag(precision))[block]
         gradient = (worth * gradients.sum(axis=0) + precision * off)[free]
         before, step = (

@@ -16,7 +16,7 @@ from mmpose_sfda.multiview.calibration.world import (
 )
 from mmpose_sfda.skeletons.names import is_human
 
-_ADULT, _ANYONE = 1700.0, (900.0, 2200.0)  # millimetres
+_ADULT, _ANYONE = 1700.0, (1300.0, 2150.0)  # millimetres
 _BASELINE = 1000.0
 _LEVEL = np.cos(np.deg2rad(4))  # a given world that is tilted less than this is kept
 

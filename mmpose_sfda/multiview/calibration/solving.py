@@ -28,7 +28,7 @@ _FINE = 160  # moments in the last adjustment
 _PAIRS, _ATTEMPTS = 6, 3  # of cameras that are tried as the first two
 JOINED = 0.35  # of a sound camera's poses, at least this share belongs to a body
 _USUAL_RATIOS = sorted({a / b for a in (25, 30, 50, 60, 120) for b in (25, 30, 50, 60, 120)})
-_SHOWN = 4.0  # standard deviations, from which a lens's term is real
+_SHOWN = 1.5  # standard errors, from which a lens's term is real
 
 
 class Attempt(NamedTuple):

@@ -13,7 +13,7 @@ from mmpose_sfda.multiview.calibration.solving import JOINED, Attempt, attempts
 from mmpose_sfda.multiview.synchronisation.clocks import Timing
 
 _WORST_ERROR = 0.04  # the median one, as a share of a body's size
-_MOST_DEGREES, _MOST_FOCAL = 2.0, 0.1  # standard errors
+_MOST_DEGREES, _MOST_FOCAL = 5.0, 0.25  # standard errors
 _NEARLY_ALL = 0.8
 
 
