@@ -245,7 +245,7 @@ def adjust(cameras: Camera, bundle: Bundle, prior: Prior, steps: int = 12) -> Ad
         off = steps_from(prior, cameras, problem.size)
         # A trusted camera is either right or was moved, so its hold slackens as it is pulled away.
         strain = trusted * (firmness * off**2).sum(axis=1, keepdims=True) / 4
-        precision, off = (firmness / (1 + strain) ** 2).ravel(), off.ravel()
+        precision, off = (firmness / (1 + strain)).ravel(), off.ravel()
         system = (worth * hessian + np.diag(precision))[block]
         gradient = (worth * gradients.sum(axis=0) + precision * off)[free]
         before, step = (
