@@ -204,6 +204,9 @@ def parser() -> argparse.ArgumentParser:
     _add_calibrate(_command(rigs, "calibrate", text, "rig_calibrate"))
     check = _command(rigs, "check", "Draw a rig, and name what is wrong with it.", "rig_check")
     check.add_argument("--out", metavar="DIR", help="a new folder (default: work_dirs/rig_check)")
+    check.add_argument(
+        "--height", type=float, metavar="METRES", help="the people's, to check the scale by"
+    )
     _add_rig(check)
     train = _command(rigs, "train", "Train a 3D model for a rig, without labels.", "rig_train")
     train.add_argument("--out", metavar="DIR", required=True, help="a new folder")
@@ -213,11 +216,16 @@ def parser() -> argparse.ArgumentParser:
     poses.add_argument("--model", metavar="DIR", help="of `rig train` (default: geometry alone)")
     poses.add_argument("--out", metavar="DIR", required=True, help="a new folder")
     poses.add_argument(
+        "--per-frame",
+        action="store_true",
+        help="place each joint from its own frame alone (default: fit each body's whole track)",
+    )
+    poses.add_argument(
         "--smooth",
         type=float,
         default=0,
         metavar="FRAMES",
-        help="steady the joints over time; 2 suits walking at 25 fps (default: 0, off)",
+        help="the sigma of further smoothing over time (default: 0, off)",
     )
     poses.add_argument(
         "--video",

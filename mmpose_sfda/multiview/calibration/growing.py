@@ -216,7 +216,8 @@ def _resected(
 def joined(task: Task, rig: Solved, view: int) -> tuple[Placed, Matched] | None:
     """The rig with one more camera, if a link to one of its own leads to a place that fits."""
     moments, poses = rig.matched
-    for index, (partner, own) in list(enumerate(rig.placed.clocks.items()))[::-1][:_MOST_PARTNERS]:
+    latest = list(enumerate(rig.placed.clocks.items()))[::-1]
+    for index, (partner, own) in latest[: 2 * _MOST_PARTNERS]:
         options = []
         for link in task.links(partner, view):
             clock = Clock(
