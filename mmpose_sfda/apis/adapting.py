@@ -22,6 +22,7 @@ from mmpose_sfda.apis.predicting import (
     write_predictions,
 )
 from mmpose_sfda.apis.recipes import Recipe
+from mmpose_sfda.apis.rig_adapting import synchronised_clips
 from mmpose_sfda.apis.rig_cameras import CameraOptions
 from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
 from mmpose_sfda.apis.running import Length
@@ -152,9 +153,9 @@ def adapt(
         }
         clips = None
         if calibration:
-            clips = rig.clips(calibration, as_list(inputs), footage)
+            recording, clips = rig.clips(calibration, as_list(inputs), footage)
             record["the rig"] = fingerprint(
-                [each.tolist() for each in (*clips.rig.cameras, *clips[1:])]
+                [each.tolist() for each in (*clips.rig.cameras, clips.views, clips.starts)]
             )
         # Format version 1 fingerprinted these options as they were typed.
         typed = fingerprint(boxes, *(detector or ()), categories, min_score)
@@ -166,6 +167,10 @@ def adapt(
         instances, origins = find_instances(footage, finding, is_human(source.names))
         with run_folder.claimed(record, old) as folder:
             clock.append(time.perf_counter())
+            if clips:
+                clips = synchronised_clips(
+                    recording, dict(offsets or {}), source, instances, folder
+                )
             last, run = training.run(source, checkpoint, instances, known, clips, folder)
             clock.append(time.perf_counter())
             adapted = _exported(folder, last)

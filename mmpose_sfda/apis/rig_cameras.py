@@ -10,6 +10,7 @@ import torch
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.clocks import Clock
+from mmpose_sfda.io.calibrated_rig import read_clocks
 from mmpose_sfda.io.calibration import Calibration, read_calibration
 from mmpose_sfda.io.camera_footage import CameraFootage
 from mmpose_sfda.io.footage import Footage
@@ -20,9 +21,8 @@ from mmpose_sfda.io.rig_inputs import Inputs, check_cameras, find_inputs, label
 from mmpose_sfda.io.videos import Video
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 from mmpose_sfda.rig.diagnosis.sanity import size_faults
-from mmpose_sfda.rig.diagnosis.timing import rate_faults
 
-_FATAL_FAULTS = {"rotated", "resized", "rate"}  # footage with one cannot be triangulated
+_FATAL_FAULTS = {"rotated", "resized"}  # footage with one cannot be triangulated
 
 
 class CameraTiming(NamedTuple):
@@ -101,8 +101,10 @@ class CameraOptions:
     offsets: Mapping[str, int] | None = None
     cameras: Mapping[str, str | Path] | None = None
 
-    def clips(self, path: str | Path, inputs: Sequence[str | Path], footage: Footage) -> RigClips:
-        """Place the clips of `footage` in the rig whose calibration is at `path`.
+    def clips(
+        self, path: str | Path, inputs: Sequence[str | Path], footage: Footage
+    ) -> tuple[Recording, RigClips]:
+        """Place the clips of `footage` in the rig whose calibration is at `path`, by `offsets`.
 
         Args:
             inputs: Where `footage` was found: the rig's folder, or a path for each camera.
@@ -116,14 +118,14 @@ class CameraOptions:
         folder = paths[0] if len(paths) == 1 and paths[0].is_dir() else None
         found = find_inputs(everyone, folder, named, Path(path), with_poses=False)
         recording = self._recording(calibration, found, ", ".join(map(str, inputs)))
-        recording.faults += rate_faults(recording.videos)
+        recording.stored = read_clocks(path)
         recording.check_usable()
         clips = RigClips.of(recording.rig, recording.footage, dict(self.offsets or {}), footage)
         for view, name in enumerate(recording.rig.names):
             if view not in clips.views:
                 absent = recording.footage[name].path
                 raise InputError(f"{absent} is not among the inputs. Add it to them.")
-        return clips
+        return recording, clips
 
     def _calibration(self, path: str | Path) -> Calibration:
         calibration = read_calibration(path, self.units, self.up)

@@ -1,6 +1,7 @@
 """Places the videos and images that `adapt` reads in a rig: by camera, and in time."""
 
 from collections.abc import Mapping
+from dataclasses import astuple
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mmpose_sfda.errors import check_version
 from mmpose_sfda.geometry.cameras import Rig
+from mmpose_sfda.geometry.clocks import Clock
 from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
@@ -17,7 +19,7 @@ from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.sampling import whole_groups
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CAMERAS = "cameras.yml"
 
 
@@ -30,12 +32,14 @@ class RigClips(NamedTuple):
     Attributes:
         rig: The cameras.
         views: (clips,) the index of each clip's camera in `rig`, or -1 if it has none.
-        starts: (clips,) the moment of each clip's frame 0.
+        starts: (clips,) the moment of each clip's frame 0; with `clocks`, its camera's number.
+        clocks: Each camera's, which turns its own numbers into moments. Version 1 had none.
     """
 
     rig: Rig
     views: np.ndarray
     starts: np.ndarray
+    clocks: tuple[Clock, ...] = ()
 
     @classmethod
     def of(
@@ -55,10 +59,18 @@ class RigClips(NamedTuple):
         return cls(rig, *np.array(found).T)
 
     def moments(self, rows: np.ndarray) -> np.ndarray:
-        """The moment of each row of an `Instances`. A row of no camera gets one to itself."""
-        moments = self.starts[rows["clip"]] + rows["frame"]
-        alone = moments.max(initial=0) + 1 + np.arange(len(rows))
-        return np.where(self.views[rows["clip"]] >= 0, moments, alone)
+        """The moment of each row of an `Instances`.
+
+        A row of no camera gets one to itself, as does a fast camera's frame between two moments.
+        """
+        views, frames = self.views[rows["clip"]], self.starts[rows["clip"]] + rows["frame"]
+        moments, placed = frames.copy(), views >= 0
+        for view, clock in enumerate(self.clocks):
+            own = views == view
+            moments[own] = np.floor(clock.moments(frames[own]) + 0.5)
+            if clock.rate > 1 or clock.drops:
+                placed[own] = clock.nearest(moments[own]) == frames[own]
+        return np.where(placed, moments, moments.max(initial=0) + 1 + np.arange(len(rows)))
 
     def some(self, instances: Instances, count: int) -> Instances:
         """An even sample of about `count` instances, with all or none of each moment's."""
@@ -69,7 +81,8 @@ class RigClips(NamedTuple):
         """Save as a JSON file, with the cameras in `cameras.yml` beside it."""
         write_opencv_cameras(path.with_name(_CAMERAS), self.rig)
         numbers = dict(views=self.views.tolist(), starts=self.starts.tolist())
-        write_json(path, dict(version=FORMAT_VERSION, **numbers))
+        clocks = [astuple(clock) for clock in self.clocks]
+        write_json(path, dict(version=FORMAT_VERSION, **numbers, clocks=clocks))
 
     @classmethod
     def read(cls, path: Path) -> RigClips:
@@ -78,4 +91,8 @@ class RigClips(NamedTuple):
             stored = read_json(path)
             check_version(stored["version"], FORMAT_VERSION, path)
             rig = read_calibration(path.with_name(_CAMERAS), "mm", "z").rig
-            return cls(rig, np.array(stored["views"], int), np.array(stored["starts"], int))
+            clocks = tuple(
+                Clock(float(offset), float(rate), tuple((int(at), int(n)) for at, n in drops))
+                for offset, rate, drops in stored.get("clocks", ())
+            )
+            return cls(rig, np.array(stored["views"], int), np.array(stored["starts"], int), clocks)

@@ -11,9 +11,12 @@ from mmpose_sfda.adaptation.voting import Voting
 from mmpose_sfda.apis import adapt, export
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.clocks import Clock
 from mmpose_sfda.geometry.views import Keypoints
 from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.images import write_image
+from mmpose_sfda.io.instances import frame_rows
+from mmpose_sfda.io.predictions import Predictions
 from mmpose_sfda.io.rig_clips import RigClips
 from mmpose_sfda.io.videos import video_writer
 from mmpose_sfda.multiview.reprojection import reprojected
@@ -81,15 +84,23 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
         xy[views == 0, 4, 1] += 50
         return xy[None], torch.ones_like(xy[None, ..., 0])
 
+    def poses(model, instances, title):
+        """The same for the synchronisation, which is to find the second camera 2 frames late."""
+        greys = np.array([image[0, [0, -1], 1] for image, _ in instances.images()], float)
+        views, moments = np.round((greys - [40, 0]) / [60, 3]).astype(int).T
+        xy = truth[moments.clip(max=69), views, : len(model.names)].numpy()
+        return Predictions(instances, np.dstack([xy, np.ones(xy.shape[:2])]))
+
     monkeypatch.setattr(Voting, "votes", votes)
     monkeypatch.setattr("mmpose_sfda.adaptation.guard.is_blind", lambda _: False)
     arguments = ["adapt", *model, film(tmp_path / "in", 70), "--out", stored.parent, "--iters", 2]
-    arguments += ["--boxes", "whole", "--calibration", calibration, "--offset", "cam_02=2"]
-    arguments += ["--recipe", "votes"]
+    arguments += ["--boxes", "whole", "--calibration", calibration, "--recipe", "votes"]
+    monkeypatch.setattr("mmpose_sfda.apis.rig_adapting.run_model", poses)
     main(list(map(str, arguments)))
     state = load_checkpoint(stored.with_name("iter_2.pth"))["hooks"]["labels"]
     clips, rows = RigClips.read(stored.with_name("rig.json")), np.load(stored)["rows"]
     moments, used = clips.moments(rows), state["selection"]["selected"].numpy()
+    assert clips.clocks == (Clock(), Clock(2), Clock())
     held = np.setdiff1d(np.arange(len(rows)), used)
     assert len(held) > 20 and not set(moments[held]) & set(moments[used])
     used = used[moments[used] >= 0]
@@ -109,6 +120,16 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
     wrong = STAGE.changed(lambda r, t: (r.T, -r.T @ t)).write_toml(tmp_path / "inverted.toml")
     with pytest.raises(InputError, match=r"agree with another camera's.*rig check"):
         adapt(*model, tmp_path / "in", tmp_path / "no", iters=2, boxes="whole", calibration=wrong)
+
+
+def test_a_fast_cameras_frames_share_no_moment(calibration, tmp_path):
+    clocks = Clock(), Clock(1, 2), Clock(0, 1, ((2, 3),))
+    clips = RigClips(read_calibration(calibration).rig, np.arange(3), np.zeros(3, int), clocks)
+    clips.write(tmp_path / "rig.json")
+    rows = np.concatenate([frame_rows(view, range(4)) for view in range(3)])
+    moments = RigClips.read(tmp_path / "rig.json").moments(rows).reshape(3, 4)
+    assert moments[::2].tolist() == [[0, 1, 2, 3], [0, 1, 5, 6]]
+    assert moments[1, 1::2].tolist() == [0, 1] and moments[1, ::2].min() > 6
 
 
 def test_inputs_may_be_named_one_by_one_and_bad_ones_are_refused(model, calibration, tmp_path):

@@ -1,11 +1,10 @@
-"""Faults in timing that the files show: unequal frame counts, gaps and frame rates."""
+"""Faults in timing that the files show: unequal frame counts, and gaps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from mmpose_sfda.io.rig_poses import RigPoses
-from mmpose_sfda.io.videos import Video
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 
 _COUNTS = "The frame counts disagree: {}. If the cameras did not start together, give --offset."
@@ -36,16 +35,3 @@ def count_faults(poses: RigPoses) -> Iterator[Fault]:
                 f"for {len(missing)} frame(s), the first being {missing[0]}. They count as empty."
             )
             yield Fault("frames", (name,), message)
-
-
-def rate_faults(videos: Mapping[str, Video]) -> Iterator[Fault]:
-    """Videos that drift apart by more than a frame."""
-    longest = max((each.frames for each in videos.values()), default=0)
-    rates = {name: each.fps for name, each in videos.items() if each.fps}
-    if rates and (max(rates.values()) / min(rates.values()) - 1) * longest > 1:
-        listed = ", ".join(f"{name} has {rate:.5g}" for name, rate in rates.items())
-        message = (
-            f"The frame rates disagree, so the views drift apart: {listed}. Convert the videos to "
-            "one rate."
-        )
-        yield Fault("rate", tuple(rates), message)
