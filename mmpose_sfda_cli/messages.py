@@ -105,7 +105,7 @@ def _rig_predict(result: dict[str, Any], options: dict[str, Any]) -> Iterator[st
     yield f"{result['poses']} poses of {result['people']} bodies in {result['frames']} frames"
     yield f"In {options['out']}: {', '.join(result['files'][: 2 * _MOST_LISTED])}"
     if not result["fps"]:
-        yield "TRC files need the frame rate. For them, give --fps."
+        yield "TRC and C3D files need the frame rate. For them, give --fps."
     yield from [f"Nobody was found. {result['empty']}"] if result["empty"] else _faults(result)
 
 

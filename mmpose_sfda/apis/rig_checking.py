@@ -102,13 +102,6 @@ def check_recording(
     return Findings(faults + world, find_bodies(recording.rig.cameras, sample.poses()), measured)
 
 
-def find_faults(
-    recording: Recording, poses: RigPoses | None, thorough: bool = True
-) -> tuple[list[Fault], Bodies | None]:
-    """The faults and bodies of `check_recording`, which is the same however `thorough`."""
-    return check_recording(recording, poses)[:2]
-
-
 def why_empty(faults: list[Fault]) -> str:
     """The likely reason why a recording gives no 3D pose."""
     return " ".join(fault.message for fault in faults) or (

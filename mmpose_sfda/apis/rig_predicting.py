@@ -11,7 +11,7 @@ from tqdm import tqdm
 from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
-from mmpose_sfda.apis.rig_checking import find_faults, why_empty
+from mmpose_sfda.apis.rig_checking import check_recording, why_empty
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_summaries import RigPredictSummary, describe_rig
 from mmpose_sfda.compat.devices import on_device
@@ -120,7 +120,7 @@ def rig_predict(
     recording = options.open_usable(calibration, source)
     poses = options.poses(recording, folder, trained.model.layout.keypoints if trained else ())
     loaded = time.perf_counter()
-    faults, bodies = find_faults(recording, poses, thorough=False)
+    faults, bodies = check_recording(recording, poses)[:2]
     if trained:
         trained.check(recording.rig, poses.layout.keypoints, bodies)
     frames = track(recording.rig, poses, poses.frames, trained, per_frame)

@@ -10,7 +10,7 @@ import numpy as np
 from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
-from mmpose_sfda.apis.rig_checking import find_faults, why_empty
+from mmpose_sfda.apis.rig_checking import check_recording, why_empty
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_resuming import fingerprints, version_1_fingerprints
 from mmpose_sfda.apis.rig_summaries import RigTrainSummary, describe_rig
@@ -34,7 +34,7 @@ _CAMERAS, _POSES, _FINDINGS = "cameras.yml", "triangulated.json", "findings.json
 
 def _triangulate(folder: Path, recording: Recording, poses: RigPoses) -> None:
     """Write what the run trains on: the cameras, and the 3D poses of a sample of frames."""
-    faults, bodies = find_faults(recording, poses, thorough=False)
+    faults, bodies = check_recording(recording, poses)[:2]
     sample = evenly(poses.shared_frames, _FRAMES).tolist()
     frames = [f._replace(seen=None) for f in track(recording.rig, poses, sample, per_frame=True)]
     if not any(frame.ids for frame in frames):

@@ -91,13 +91,15 @@ def test_a_run_that_stops_after_its_2d_model_keeps_those_poses(tiny, given, tmp_
     arguments = given[0], tmp_path / "videos", tmp_path / "out"
     options = dict(iters=1, pose2d=model, boxes="whole", resume=True)
     stopped(rig_loading, "write_text", *arguments, **options)  # as the 2D model ends
-    stopped(rig_training, "find_faults", *arguments, **options)
+    stopped(rig_training, "check_recording", *arguments, **options)
     results = tmp_path / "out/poses2d/predictions.json"
     first = results.stat().st_ino, results.stat().st_mtime_ns
-    stopped(rig_training, "find_faults", *arguments, **options | dict(pose2d=list(map(str, model))))
+    stopped(
+        rig_training, "check_recording", *arguments, **options | dict(pose2d=list(map(str, model)))
+    )
     assert (results.stat().st_ino, results.stat().st_mtime_ns) == first
     (tmp_path / "videos/cam1.mp4").touch()
-    stopped(rig_training, "find_faults", *arguments, **options)
+    stopped(rig_training, "check_recording", *arguments, **options)
     assert results.stat().st_mtime_ns > first[1]
 
 

@@ -162,3 +162,12 @@ def test_sound_and_frame_rates_time_a_take_in_which_nobody_moves(tmp_path):
     [image] = recording.footage["cam2"].read(range(10, 11))
     assert np.array_equal(image, next(read_frames(given[1] / "cam2.mp4", [50])))
     assert delay_of(rng.normal(size=9000), rng.normal(size=9000), 8000) is None
+
+
+@pytest.mark.parametrize("views", ["13", "34"])
+def test_people_whom_one_real_camera_misses_cause_no_drops(real_data, views, tmp_path):
+    shelf = real_data / "shelf"
+    cameras = {view: shelf / "openpose" / view for view in views}
+    options = RigOptions(image_size=(1032, 776), cameras=cameras)
+    options.poses(recording := options.open(shelf / "calibration_shelf.json", None), tmp_path)
+    assert [each.clock for each in recording.timing.values()] == [Clock(), Clock()]

@@ -15,6 +15,7 @@ FEWEST_FRAMES = 10  # also the number of blocks of neighbouring frames, whose er
 _AGREEING = np.log(0.05)  # the cost of the better frames, in cameras that see the same
 _CLEARLY, _SURE = 0.005, 2.5  # a real gain: its mean, and that in standard errors
 _DISTINCT, _FAR = 0.1, (6, 16, 48)  # a true clock gains so much over one that is so far off
+_PLAIN = 0.7  # a gain that no change of partner gives: half the error
 _BY_LIMBS = 0.25  # of a gain, the share that must remain if only the limbs are compared
 
 
@@ -62,6 +63,29 @@ class Judge:
                 return True
         return False
 
+    def follows_motion(self, clock: Clock, other: Clock) -> bool:
+        """Whether most frames that gain by `clock` over `other` fit at their very moment.
+
+        Somebody who stands still fits every moment at which the partners see them. A wrong clock
+        can gain by that, while they are hidden from the partners at the right moment.
+        """
+        moved = np.abs(clock.moments(self.frames) - other.moments(self.frames)) > 1.5
+        if not moved.any():
+            return True
+        gains = self._costs(other) - self._costs(clock)
+        # Another rate or repeated frames can heap many frames on a few lucky moments, so all count.
+        if clock.rate == other.rate and all(count > 0 for _, count in clock.drops):
+            moved &= ~(gains <= _DISTINCT)
+        frames, gains = self.frames[moved], gains[moved]
+        if not len(frames):
+            return False
+        # At a high frame rate, bodies need more frames to move.
+        far = _FAR[1] if np.mean(gains > _PLAIN) > 0.5 else _FAR[0]
+        moments = clock.moments(frames).round().astype(int)
+        before, own, after = self.agreement.costs(frames, moments[:, None] + [-far, 0, far]).T
+        depths = np.fmin(before, after) - own
+        return bool(np.sum(depths > _DISTINCT) > np.sum(depths <= _DISTINCT))
+
     def lead(self, clock: Clock, other: Clock) -> float:
         """The cost that `clock` saves, less the price of each drop or rate that it adds."""
         changes = [len(each.drops) + (each.rate != 1) for each in (clock, other)]
@@ -77,6 +101,8 @@ class Judge:
         moved = np.abs(clock.moments(self.frames) - other.moments(self.frames)) / _FAR[1]
         # A true clock is a deep valley, so one that is far from it loses much.
         if gains.mean() < _DISTINCT * np.mean(moved.clip(max=1)):
+            return False
+        if self.agrees(other) and not self.follows_motion(clock, other):
             return False
         limbs = functools.partial(replace(self.agreement, place=0).along, self.frames)
         return np.nansum(limbs(other) - limbs(clock)) > _BY_LIMBS * gains.sum()
@@ -104,10 +130,16 @@ def borne_out(agreement: Agreement, clock: Clock) -> Clock:
     lost = np.cumsum([0, *(count for _, count in clock.drops)]).tolist()
     lines = [Clock(clock.offset - count, clock.rate) for count in lost]
     kept = [part for part, judge in enumerate(judges) if judge.stands_out(lines[part])]
+
+    def holds(part: int, other: int) -> bool:
+        pair = lines[part], lines[other]
+        return judges[part].beats(*pair) and judges[part].follows_motion(*pair)
+
     for a, b in pairwise(kept := kept or [0]):
-        if a in kept and lost[a] != lost[b] and not judges[b].beats(lines[b], lines[a]):
-            kept = [part for part in kept if part != b]
-        elif a in kept and lost[a] != lost[b] and not judges[a].beats(lines[a], lines[b]):
-            kept = [part for part in kept if part != a]
+        if a in kept and lost[a] != lost[b]:
+            # If neither holds, the shorter part gives way.
+            parts = sorted((a, b), key=lambda part: len(judges[part].frames))
+            if weak := [part for part in parts if not holds(part, a + b - part)]:
+                kept = [part for part in kept if part != weak[0]]
     drops = ((int(ends[b]), lost[b] - lost[a]) for a, b in pairwise(kept) if lost[a] != lost[b])
     return replace(lines[kept[0]], drops=tuple(drops))
