@@ -25,7 +25,7 @@ from mmpose_sfda.multiview.calibration.growing import Solved, Task, shares
 from mmpose_sfda.multiview.calibration.placing import place_in_world
 from mmpose_sfda.multiview.calibration.verdict import calibrate
 from mmpose_sfda.multiview.calibration.world import rigid_bones
-from mmpose_sfda.multiview.rooms import room_of, shared_space
+from mmpose_sfda.multiview.rooms import room_of, seen_space
 from mmpose_sfda.visualization.rigs import draw_rig
 
 _HEIGHTS = 1e-4, 10.0  # metres
@@ -173,7 +173,7 @@ def rig_calibrate(
     )
     found = Rig(recording.rig.names, world.cameras(rig.placed.cameras))
     path, picture = mark_results(folder) / "calibration.toml", folder / "rig.png"
-    space, joints = shared_space(found.cameras), torch.from_numpy(world.points(rig.joints)).float()
+    space, joints = seen_space(found.cameras), torch.from_numpy(world.points(rig.joints)).float()
     write_image(picture, draw_rig(found, space, room_of(*space, len(found)), joints))
     error = float(np.nanmedian(rig.adjusted.errors))
     write_calibrated_rig(path, found, [timing.clock for timing in timings], error)

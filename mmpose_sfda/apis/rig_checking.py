@@ -18,10 +18,10 @@ from mmpose_sfda.io.images import write_image
 from mmpose_sfda.io.results import check_unused, mark_results, unused_folder, write_summary
 from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.multiview.bodies import Bodies, find_bodies
-from mmpose_sfda.multiview.rooms import room_of
+from mmpose_sfda.multiview.rooms import room_of, seen_space
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 from mmpose_sfda.rig.diagnosis.sample import Sample
-from mmpose_sfda.rig.diagnosis.space import layout_faults, seen_space, twin_faults
+from mmpose_sfda.rig.diagnosis.space import layout_faults, twin_faults
 from mmpose_sfda.rig.diagnosis.verdict import Verdict, explain
 from mmpose_sfda.rig.diagnosis.world import height_of, scale_faults, tilt_fault, tilt_of
 from mmpose_sfda.visualization.rigs import draw_rig

@@ -28,17 +28,27 @@ def sees(cameras: Camera, points: Tensor) -> Tensor:
     return shown & ((cameras.rays(pixels) * offsets).sum(dim=-1) > 0.999)
 
 
-def shared_space(cameras: Camera) -> tuple[Tensor, Tensor]:
-    """(N, 3) points round the `focus` that two or more cameras see, and (N,) how many see each."""
-    centre = focus(cameras)
-    reach = max(float((cameras.position - centre).norm(dim=-1).median()), 1e-6)
+def aim(cameras: Camera) -> Tensor:
+    """(3,) the `focus`, without the pull that can draw it out of a long lens's narrow view."""
+    origins = torch.cat([cameras.position, focus(cameras)[None]]).double()
+    axes = torch.cat([cameras.rotation[:, 2], torch.zeros(1, 3)]).double()
+    weights = torch.where(axes.any(dim=1), 1, 1e-3).double()
+    return nearest_point(origins, axes, weights).float()
+
+
+def seen_space(cameras: Camera) -> tuple[Tensor, Tensor]:
+    """(N, 3) points that two or more cameras see, and (N,) how many see each."""
+    centre = aim(cameras)
+    distances = (cameras.position - centre).norm(dim=-1)
+    widths = distances * (cameras.size / cameras.focal).amax(dim=-1)
+    reach = max(min(float(distances.median()), 2 * float(widths.max())), 1e-6)
     points = Grid((2 * reach,) * 3, (_BINS,) * 3, tuple(centre.tolist())).points(centre.device)
     counts = sees(cameras, points).sum(dim=0)
     return points[counts >= 2], counts[counts >= 2]
 
 
 def room_of(points: Tensor, counts: Tensor, views: int) -> Tensor | None:
-    """(2, 3) the corners of the box round the `shared_space` that most of the `views` see."""
+    """(2, 3) the corners of the box round the `seen_space` that most of the `views` see."""
     if not len(points):
         return None
     well_seen = points[counts >= min(views // 2 + 1, int(counts.max()))]

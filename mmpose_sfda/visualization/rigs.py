@@ -59,7 +59,7 @@ def _panel(
 def draw_rig(
     rig: Rig, space: tuple[Tensor, Tensor], room: Tensor | None, joints: Tensor | None
 ) -> np.ndarray:
-    """The cameras, the `shared_space`, the room and any (N, K, 3) joints, from above and aside."""
+    """The cameras, the `seen_space`, the room and any (N, K, 3) joints, from above and aside."""
     figure = Figure(figsize=(13, 6), dpi=100, layout="constrained")
     panels = figure.subplots(1, 2)
     for axes, shown, title in zip(panels, ([0, 1], [0, 2]), ("From above", "From the side")):

@@ -17,9 +17,9 @@ from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.io.calibration import Calibration
 from mmpose_sfda.io.poses2d import Poses2D
 from mmpose_sfda.multiview.bodies import find_bodies
+from mmpose_sfda.multiview.rooms import seen_space
 from mmpose_sfda.rig.diagnosis.evidence import gather
 from mmpose_sfda.rig.diagnosis.sample import FRAMES, Sample
-from mmpose_sfda.rig.diagnosis.space import seen_space
 from mmpose_sfda.skeletons.humans import OPENPOSE18
 from mmpose_sfda.skeletons.layout import Layout
 from mmpose_sfda.skeletons.names import mirror_order

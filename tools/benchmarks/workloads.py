@@ -227,7 +227,7 @@ WORKLOADS: dict[str, Callable[[Bench], Result]] = {
     **{f"indexing {kind}": partial(_index, kind) for kind in _INDEXED.split()},
     "source step": partial(_step, "source", "heatmap"),
     **{f"MAPS step, {head}": partial(_step, "maps", head) for head in list(MODELS_2D)[:3]},
-    "default recipe's step": partial(_step, "votes", "heatmap"),
+    "step of `votes`": partial(_step, "votes", "heatmap"),
     "selection round": _round,
     "validation": _validation,
     "VoxelPose-DA step": _voxelpose_step,

@@ -4,36 +4,13 @@ from collections.abc import Iterator
 from itertools import combinations
 
 import torch
-from torch import Tensor
 
 from mmpose_sfda.geometry.cameras import Camera, Rig
-from mmpose_sfda.geometry.voxels import Grid
-from mmpose_sfda.multiview.rooms import focus, sees
-from mmpose_sfda.multiview.triangulation import nearest_point
+from mmpose_sfda.multiview.rooms import aim, seen_space, sees
 from mmpose_sfda.rig.diagnosis.corrections import inversions
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 
-_BINS = 40
 _SAME_PLACE = 1e-4  # of the rig's width
-
-
-def _aim(cameras: Camera) -> Tensor:
-    """(3,) the `focus`, without the pull that can draw it out of a long lens's narrow view."""
-    origins = torch.cat([cameras.position, focus(cameras)[None]]).double()
-    axes = torch.cat([cameras.rotation[:, 2], torch.zeros(1, 3)]).double()
-    weights = torch.where(axes.any(dim=1), 1, 1e-3).double()
-    return nearest_point(origins, axes, weights).float()
-
-
-def seen_space(cameras: Camera) -> tuple[Tensor, Tensor]:
-    """(N, 3) points that two or more cameras see, and (N,) how many see each."""
-    centre = _aim(cameras)
-    distances = (cameras.position - centre).norm(dim=-1)
-    widths = distances * (cameras.size / cameras.focal).amax(dim=-1)
-    reach = max(min(float(distances.median()), 2 * float(widths.max())), 1e-6)
-    points = Grid((2 * reach,) * 3, (_BINS,) * 3, tuple(centre.tolist())).points(centre.device)
-    counts = sees(cameras, points).sum(dim=0)
-    return points[counts >= 2], counts[counts >= 2]
 
 
 def twin_faults(rig: Rig) -> Iterator[Fault]:
@@ -50,7 +27,7 @@ def twin_faults(rig: Rig) -> Iterator[Fault]:
 
 def _plausibility(cameras: Camera) -> float:
     """From 0 to 1. Real cameras look at one place, and mostly have their tops the same way."""
-    converging = float(sees(cameras, _aim(cameras)[None]).float().mean())
+    converging = float(sees(cameras, aim(cameras)[None]).float().mean())
     return converging * (1 + float(cameras.rotation[:, 1].mean(dim=0).norm())) / 2
 
 
