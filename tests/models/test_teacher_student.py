@@ -73,7 +73,9 @@ def test_the_example_with_a_stock_model_takes_a_step(tmp_path):
         {"model.estimator": STOCK + name, "log_level": "ERROR"},
     ).model
     batch = model.data_preprocessor(random_batch(model.adapter.input_size, 17))
-    batch["target"]["keypoints"] = model.label(batch["target"]["view"], model.teacher_view)
+    xy, *rest = model.label(batch["target"]["view"], model.teacher_view)
+    # Random weights put every label in the corner, which the student's view may cut off.
+    batch["target"]["keypoints"] = Keypoints(xy + 96, *rest)
     model.parse_losses(model.train().loss(**batch))[0].backward()
     gradient = next(model.student.backbone.parameters()).grad
     assert gradient.isfinite().all() and gradient.any()
