@@ -83,7 +83,7 @@ class MeanTeacherHook(AdaptationHook):
             raise InputError(f"`momentum` must be from 0 to 1, not {momentum}.")
         self.batch_norm, self.momentum = batch_norm, momentum
         self.progress, self.source_share = Progress(), np.atleast_1d(source_share)
-        if not 0 <= self.source_share.min() < 1 >= self.source_share.max():
+        if not (0 <= self.source_share.min() < 1 and self.source_share.max() <= 1):
             raise InputError(f"`source_share` must be from 0 to 1, and not all 1: {source_share}.")
         self._source: list[Tensor] = []  # its parameters, if the teacher follows them
 

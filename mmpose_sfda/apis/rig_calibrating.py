@@ -11,9 +11,16 @@ import torch
 
 from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
-from mmpose_sfda.apis.rig_cameras import CameraTiming, Recording
+from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_loading import RigOptions
-from mmpose_sfda.apis.rig_timing import guess_clocks, reach_of, recorded_of, set_timing
+from mmpose_sfda.apis.rig_timing import (
+    fixed_views,
+    guess_clocks,
+    reach_of,
+    recorded_of,
+    set_timing,
+    with_sources,
+)
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.io.calibrated_rig import write_calibrated_rig
@@ -155,7 +162,7 @@ def rig_calibrate(
         Prior.of(given, "known" if intrinsics else "likely" if calibration else "unknown"),
         rigid_bones(poses.layout, recorded.keypoints),
         [list(own) for own in guesses],
-        [view for view, own in enumerate(guesses) if "option" in own.values()],
+        fixed_views(guesses),
         reach_of(poses.fps),
     )
     rig, timings, certainty = calibrate(task, recording.rig.names, bool(calibration))
@@ -167,10 +174,7 @@ def rig_calibrate(
         height and 1000 * height,
         given if calibration else None,
     )
-    set_timing(
-        recording,
-        [CameraTiming(c, own.get(c, "poses"), ok) for (c, ok), own in zip(timings, guesses)],
-    )
+    set_timing(recording, with_sources(timings, guesses))
     found = Rig(recording.rig.names, world.cameras(rig.placed.cameras))
     path, picture = mark_results(folder) / "calibration.toml", folder / "rig.png"
     space, joints = seen_space(found.cameras), torch.from_numpy(world.points(rig.joints)).float()

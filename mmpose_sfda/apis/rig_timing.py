@@ -11,7 +11,7 @@ from mmpose_sfda.geometry.clocks import Clock
 from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.io.sound import SOUND_RATE, read_sound
 from mmpose_sfda.multiview.recorded import Recorded
-from mmpose_sfda.multiview.synchronisation.clocks import REACH, synchronise
+from mmpose_sfda.multiview.synchronisation.clocks import REACH, Timing, synchronise
 from mmpose_sfda.multiview.synchronisation.sound import delay_of
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 
@@ -100,17 +100,26 @@ def guess_clocks(
     return guesses
 
 
-def find_timing(
-    rig: Rig, recorded: Recorded, guesses: Sequence[Guesses], fps: float | None
-) -> list[CameraTiming]:
-    """Each camera's clock: the first of its `guesses` that its poses allow, or a better one."""
-    fixed = [view for view, own in enumerate(guesses) if "option" in own.values()]
-    clocks = [list(own) for own in guesses]
-    timings = synchronise(recorded, rig.cameras, clocks, fixed, reach_of(fps))
+def fixed_views(guesses: Sequence[Guesses]) -> list[int]:
+    """The cameras whose offset the user gave."""
+    return [view for view, own in enumerate(guesses) if "option" in own.values()]
+
+
+def with_sources(timings: Sequence[Timing], guesses: Sequence[Guesses]) -> list[CameraTiming]:
+    """Each camera's timing with what gave it: one of its `guesses`, or else its poses."""
     return [
         CameraTiming(clock, own.get(clock, "poses"), confirmed)
         for (clock, confirmed), own in zip(timings, guesses)
     ]
+
+
+def find_timing(
+    rig: Rig, recorded: Recorded, guesses: Sequence[Guesses], fps: float | None
+) -> list[CameraTiming]:
+    """Each camera's clock: the first of its `guesses` that its poses allow, or a better one."""
+    clocks = [list(own) for own in guesses]
+    timings = synchronise(recorded, rig.cameras, clocks, fixed_views(guesses), reach_of(fps))
+    return with_sources(timings, guesses)
 
 
 def _described(clock: Clock) -> Iterator[str]:
