@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,9 @@ from mmpose_sfda.apis.demos import render_domains
 from tests.layouts import write_all
 from tests.tiny import Tiny
 
-os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads DINOv2
+# No test downloads DINOv2, or finds it in the user's cache.
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_CACHE"] = str(Path(tempfile.gettempdir(), "mmpose_sfda_no_weights"))
 
 
 @pytest.fixture(autouse=True)
