@@ -11,6 +11,7 @@ from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions, Categories, find_instances
 from mmpose_sfda.apis.comparing import compare
 from mmpose_sfda.apis.exports import export
+from mmpose_sfda.apis.inference import run_model
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.labels import check_apart, read_labelled
 from mmpose_sfda.apis.predicting import (
@@ -18,7 +19,6 @@ from mmpose_sfda.apis.predicting import (
     PredictSummary,
     as_list,
     describe_inputs,
-    run_model,
     write_predictions,
 )
 from mmpose_sfda.apis.recipes import Recipe

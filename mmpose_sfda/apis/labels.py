@@ -10,7 +10,7 @@ import numpy as np
 from mmpose_sfda.adaptation.pck import by_keypoint, mean_known
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions
-from mmpose_sfda.apis.predicting import run_model
+from mmpose_sfda.apis.inference import run_model
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.boxes import BoxFile
 from mmpose_sfda.io.categories import CategoryChoice

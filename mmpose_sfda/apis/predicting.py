@@ -5,16 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-import numpy as np
-import torch
 from tqdm import tqdm
 
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions, Categories, find_instances
+from mmpose_sfda.apis.inference import run_model
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.compat.devices import on_device
-from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.footage import Footage, find_footage
+from mmpose_sfda.io.footage import find_footage
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.predictions import Predictions, write_deeplabcut, write_results, write_times
 from mmpose_sfda.io.results import check_unused, mark_results, write_summary
@@ -23,7 +21,6 @@ from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.overlays import overlay_all
 
 Inputs = str | Path | Sequence[str | Path]
-_BATCH = 32
 
 
 class VideoSummary(TypedDict):
@@ -54,26 +51,6 @@ class PredictSummary(TypedDict):
 def as_list(inputs: Inputs) -> list[str | Path]:
     """One input or several, as a list."""
     return [inputs] if isinstance(inputs, str | Path) else list(inputs)
-
-
-def nothing_decodes(footage: Footage) -> InputError:
-    """The error for footage of which no frame can be read."""
-    cause = next(iter(footage.skipped.values()), "Every box is in a frame that was dropped.")
-    return InputError(f"None of the inputs can be read. {cause}")
-
-
-def run_model(model: Predictor, instances: Instances, title: str = "Predicting") -> Predictions:
-    """The poses of those instances whose frames decode."""
-    rows, poses = [], []
-    with tqdm(desc=title, total=len(instances), unit="crop", disable=None) as bar:
-        for some, crops in model.cropper().batches(instances, _BATCH):
-            found = model.predict(crops)
-            rows.append(some)
-            poses.append(torch.cat([found.xy, found.score[..., None]], dim=-1).numpy())
-            bar.update(len(some))
-    if not rows:
-        raise nothing_decodes(instances.footage)
-    return Predictions(Instances(instances.footage, np.concatenate(rows)), np.concatenate(poses))
 
 
 def _write_overlay(

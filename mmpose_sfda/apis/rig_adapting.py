@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mmpose_sfda.adaptation.predictor import Predictor
-from mmpose_sfda.apis.predicting import run_model
+from mmpose_sfda.apis.inference import run_model
 from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_timing import find_timing, guess_clocks, set_timing
 from mmpose_sfda.errors import InputError

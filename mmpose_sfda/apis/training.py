@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from mmpose_sfda.adaptation.datasets.stored_crops import store_crops
 from mmpose_sfda.adaptation.predictor import Predictor
-from mmpose_sfda.apis.predicting import nothing_decodes
+from mmpose_sfda.apis.inference import nothing_decodes
 from mmpose_sfda.apis.running import Length, train_to_end
 from mmpose_sfda.engine.budget import seconds_of
 from mmpose_sfda.engine.hooks import hook_states

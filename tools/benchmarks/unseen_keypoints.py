@@ -8,8 +8,8 @@ import numpy as np
 
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions
+from mmpose_sfda.apis.inference import run_model
 from mmpose_sfda.apis.labels import pck, read_labelled
-from mmpose_sfda.apis.predicting import run_model
 from mmpose_sfda.visualization.tables import markdown_table
 
 
