@@ -52,6 +52,11 @@ def batch_norms(network: nn.Module) -> list[_BatchNorm]:
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
 
 
+def _statistics(network: nn.Module) -> list[Any]:
+    layers = [each for each in batch_norms(network) if each.track_running_stats]
+    return [each for layer in layers for each in (layer.running_mean, layer.running_var)]
+
+
 @HOOKS.register_module()
 class MeanTeacherHook(AdaptationHook):
     """Runs a `TeacherStudent` under any loop, and keeps the teacher at the student's average.
@@ -62,7 +67,9 @@ class MeanTeacherHook(AdaptationHook):
     Args:
         batch_norm: `"frozen"`: both networks keep the source's statistics. `"train"`: both
             normalise by the batch, and each keeps its own running statistics, as in the code of
-            MAPS's authors. Scale and bias learn under either.
+            MAPS's authors. `"student"`: the student normalises by the batch, and the teacher
+            copies its running statistics. With `momentum=0` the result is then the student
+            itself. Scale and bias learn under each.
         momentum: The teacher's share of the average (mmdet's hook takes 1 minus this).
             None scales it to the length of the run.
         source_share: The teacher follows a mix of weights, of which this share is the source
@@ -78,7 +85,7 @@ class MeanTeacherHook(AdaptationHook):
         momentum: float | None = None,
         source_share: float | Sequence[float] = 0.0,
     ) -> None:
-        check_choice("batch_norm", batch_norm, ("train", "frozen"))
+        check_choice("batch_norm", batch_norm, ("train", "frozen", "student"))
         if momentum is not None and not 0 <= momentum <= 1:
             raise InputError(f"`momentum` must be from 0 to 1, not {momentum}.")
         self.batch_norm, self.momentum = batch_norm, momentum
@@ -126,7 +133,8 @@ class MeanTeacherHook(AdaptationHook):
         """Apply the BatchNorm policy to a `TeacherStudent` in train mode."""
         for teacher, student in zip(batch_norms(model.teacher), batch_norms(model.student)):
             # A layer that the backbone itself holds in eval mode stays there.
-            teacher.training = student.training = student.training and self.batch_norm == "train"
+            student.training = student.training and self.batch_norm != "frozen"
+            teacher.training = student.training and self.batch_norm == "train"
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **given: Any) -> None:
         self.run.diverged = not _is_sound(given["outputs"]["loss"], self._student)
@@ -134,13 +142,18 @@ class MeanTeacherHook(AdaptationHook):
             if not self.run.is_guarded:
                 raise divergence(runner.iter + 1)
             return
+        model = self.run.model
         if runner.optim_wrapper.should_update() and self.momentum is not None:
             followed: Any = self._student
             if any(self._shares):
                 with torch.no_grad():
                     followed = torch._foreach_lerp(followed, self._source, self._shares)
             update_teacher(self._teacher, followed, self.momentum)
-        if runner.distributed and self.batch_norm == "train":
-            layers = [each for each in batch_norms(self.run.model) if each.track_running_stats]
-            statistics = [each for n in layers for each in (n.running_mean, n.running_var)]
-            all_reduce_params(statistics, op="mean")
+            if pairs := [pair for loss in model.losses.values() for pair in loss.averaged()]:
+                averages, learners = map(list, zip(*pairs))
+                update_teacher(averages, learners, self.momentum)
+        if runner.distributed and self.batch_norm != "frozen":
+            all_reduce_params(_statistics(model), op="mean")
+        if self.batch_norm == "student":
+            for own, learnt in zip(_statistics(model.teacher), _statistics(model.student)):
+                own.copy_(learnt)

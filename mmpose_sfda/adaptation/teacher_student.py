@@ -2,7 +2,7 @@
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from mmengine.runner import Runner
@@ -103,6 +103,8 @@ class TeacherStudent(EstimatorWrapper):
         self.mirror = mirror and all(loss.mirror for loss in self.losses.values())
         self.role = "teacher"  # the network that validation and tests see
         self.has_weights = self.has_hook = False
+        for loss in self.losses.values():
+            cast(Loss, loss).attach(self)
 
     @property
     def reported(self) -> TopdownPoseEstimator:
@@ -185,7 +187,12 @@ class TeacherStudent(EstimatorWrapper):
         step = Step(
             self, self.student, self.teacher, self.teacher_view, target, batch.get("easy", {})
         )
-        return {f"loss_{name}": loss.weight * loss(step) for name, loss in self.losses.items()}
+        terms = {}
+        for name, loss in self.losses.items():
+            found = loss(step)
+            for part, term in found.items() if isinstance(found, dict) else [("", found)]:
+                terms[f"loss_{name}_{part}" if part else f"loss_{name}"] = loss.weight * term
+        return terms
 
     def label(self, crops: View, draw: RandomView) -> Keypoints:
         """The teacher's keypoints from a view of `crops`, in the original image."""

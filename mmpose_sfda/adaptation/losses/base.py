@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
+from mmengine.logging import MessageHub
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
@@ -17,6 +19,13 @@ from mmpose_sfda.geometry.views import Keypoints, View
 def regression_loss(adapter: Adapter, output: Tensor, keypoints: Keypoints) -> Tensor:
     """(B, K) half the head's error against labels or pseudo labels in the same view."""
     return 0.5 * adapter.error(output, keypoints)
+
+
+def run_progress() -> float:
+    """The share of the current run's steps that are done, for schedules. Outside a run it is 1."""
+    hub = MessageHub.get_current_instance()
+    steps = hub.get_info("max_iters")
+    return hub.get_info("iter", 0) / steps if steps else 1.0
 
 
 @dataclass
@@ -45,6 +54,11 @@ class Step:
         return self.model.keypoints(self.teacher_network, self.crops, self.teacher_view)
 
     @cached_property
+    def teacher_input(self) -> View:
+        """A random view for a loss that runs the teacher itself, in place of `pseudo_labels`."""
+        return self.model.allowed(self.teacher_view)(self.crops, self.model.adapter.input_size)
+
+    @cached_property
     def student_view(self) -> View:
         """Another random view."""
         draw = self.model.allowed(self.model.view)
@@ -60,6 +74,11 @@ class Step:
         """The student's output for any images."""
         return self.model.run(self.student_network, images)
 
+    @torch.no_grad()
+    def teacher(self, images: Tensor) -> Tensor:
+        """The teacher's output for any images."""
+        return self.model.run(self.teacher_network, images)
+
     def supervised_loss(self, crops: View, labels: Keypoints, turn: Tensor | float = 0.0) -> Tensor:
         """The student's mean error against `labels`, in a new random view of `crops`."""
         view, labels = self.model.augment(crops, labels, turn)
@@ -69,8 +88,8 @@ class Step:
 class Loss(nn.Module):
     """One term of the objective. Its parameters, if it has any, train and are saved.
 
-    A subclass implements `forward(step)`, which returns one number, and is registered in
-    MMPose's `MODELS`. The model multiplies that number by `weight`.
+    A subclass implements `forward(step)`, which returns one number or a dict of named ones, and
+    is registered in MMPose's `MODELS`. The model multiplies each by `weight`, and logs it.
     """
 
     mirror = True  # false if it was told that left and right look different
@@ -78,6 +97,13 @@ class Loss(nn.Module):
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()
         self.weight = weight
+
+    def attach(self, model: EstimatorWrapper) -> None:
+        """Called once the model has its networks: build any layers that must fit them."""
+
+    def averaged(self) -> list[tuple[Tensor, Tensor]]:
+        """Pairs of its parameters. The first follows the second as the teacher does the student."""
+        return []
 
     def check(self, loader: DataLoader) -> None:
         """Raise an `InputError` if it cannot learn from `loader`."""

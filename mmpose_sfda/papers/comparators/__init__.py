@@ -1,1 +1,1 @@
-"""The methods that the two papers compare themselves with."""
+"""The methods that the two papers compare with."""

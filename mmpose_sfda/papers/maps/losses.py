@@ -5,8 +5,10 @@ from mmpose.registry import MODELS
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from mmpose_sfda.adaptation.adapters import Adapter
 from mmpose_sfda.adaptation.losses.base import Loss, Step
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.views import Keypoints
 from mmpose_sfda.papers.maps.selection import SelfPacedRounds
 
 
@@ -37,10 +39,14 @@ class ConsistencyLoss(Loss):
             return torch.ones_like(score, dtype=torch.bool)
         return score > score.flatten().sort().values[dropped - 1]
 
+    def error(self, adapter: Adapter, output: Tensor, labels: Keypoints) -> Tensor:
+        """The mean error of `output` against the confident `labels`, which are in its view."""
+        labels = labels._replace(valid=labels.valid & self.confident(labels.score))
+        return adapter.error(output, labels).mean()
+
     def forward(self, step: Step) -> Tensor:
         labels = step.student_view.to_view(step.pseudo_labels)
-        labels = labels._replace(valid=labels.valid & self.confident(labels.score))
-        return step.model.adapter.error(step.student_output, labels).mean()
+        return self.error(step.model.adapter, step.student_output, labels)
 
 
 @MODELS.register_module()

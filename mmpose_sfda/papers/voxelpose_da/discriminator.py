@@ -9,7 +9,7 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.papers.voxelpose_da.domain_loss import Domain, DomainLoss
 
 
-def scale_gradient(values: Tensor, factor: Tensor) -> Tensor:
+def scale_gradient(values: Tensor, factor: Tensor | float) -> Tensor:
     """`values` unchanged, with their gradient times `factor`: -1 is a gradient reversal."""
     return values.detach() + factor * (values - values.detach())
 

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from mmengine.logging import MessageHub
 from torch import Tensor, nn
+
+from mmpose_sfda.adaptation.losses.base import run_progress
 
 
 class Domain(NamedTuple):
@@ -12,6 +13,11 @@ class Domain(NamedTuple):
 
     features: Tensor  # (N, C, H, W) the backbone's last
     output: Tensor | None = None  # (N, K, H, W) the head's, for losses that ask for it
+
+
+def dann_ramp(progress: float) -> float:
+    """2 / (1 + exp(-10 p)) - 1, which grows from 0 to 1 over a run (Ganin et al., 2016)."""
+    return math.tanh(5 * progress)
 
 
 class DomainLoss(nn.Module):
@@ -32,10 +38,7 @@ class DomainLoss(nn.Module):
 
     def strength(self) -> float:
         """Where the ramp stands, from 0 to 1."""
-        hub = MessageHub.get_current_instance()
-        if not self.ramp or not hub.get_info("max_iters"):
-            return 1.0
-        return math.tanh(5 * hub.get_info("iter") / hub.get_info("max_iters"))
+        return dann_ramp(run_progress()) if self.ramp else 1.0
 
     def measure(self, source: Domain, target: Domain) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss before `weight`, and figures for the log."""
