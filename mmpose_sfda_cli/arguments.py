@@ -4,6 +4,8 @@ import argparse
 import re
 from typing import Any
 
+from mmpose_sfda_cli.exporting import add_export
+
 
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
@@ -238,8 +240,6 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", metavar="DIR", help="a new folder (default: work_dirs/demo)")
     demo.add_argument("--seed", type=_seed, default=0)
 
-    export = _command(commands, "export", "Write a run's teacher as a plain MMPose model.")
-    export.add_argument("run_config", help="run_config.py in the run's folder")
-    export.add_argument("checkpoint", help="one of the run's checkpoints")
-    export.add_argument("--out", metavar="DIR", required=True, help="a new folder")
+    text = "Write a run's teacher as a plain MMPose model, or any model as ONNX."
+    add_export(_command(commands, "export", text))
     return root

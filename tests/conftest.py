@@ -8,6 +8,7 @@ from mmengine.registry import init_default_scope
 
 from mmpose_sfda.apis import export
 from mmpose_sfda.apis.demos import render_domains
+from mmpose_sfda.engine import fastest
 from tests.layouts import write_all
 from tests.tiny import Tiny
 
@@ -66,3 +67,17 @@ def accepting(monkeypatch):
 def plain_model(tiny, tmp_path_factory):
     """The tiny source model as a plain MMPose config and checkpoint."""
     return export(tiny.root / "run/run_config.py", tiny.checkpoint, tmp_path_factory.mktemp("m"))
+
+
+@pytest.fixture
+def eager_engines(monkeypatch):
+    """Engines cost nothing to set up, and each is faster than the one before, on any machine."""
+    tried, seconds = fastest._tried, {"torch fp32": 4, "OpenVINO fp32": 2, "OpenVINO int8": 1}
+
+    def timed(name, *arguments):
+        trial, outputs = tried(name, *arguments)
+        trial.seconds = seconds.get(name, 8)
+        return trial, outputs
+
+    monkeypatch.setattr(fastest, "_tried", timed)
+    monkeypatch.setattr(fastest, "_SET_UP_FLOPS", 0)

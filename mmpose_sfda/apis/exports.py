@@ -1,5 +1,6 @@
-"""A run's teacher as a plain MMPose checkpoint and config."""
+"""A run's teacher as a plain MMPose checkpoint and config, or as ONNX."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,14 @@ from mmengine.registry import DefaultScope
 from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.registry import MODELS
 
+from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.isolation import isolated
+from mmpose_sfda.apis.onnx_export import write_onnx
 from mmpose_sfda.compat.checkpoints import load_checkpoint
+from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.engine.run_config import resolve, write_config
 from mmpose_sfda.errors import InputError
-from mmpose_sfda.io.results import new_folder
+from mmpose_sfda.io.results import check_unused, new_folder
 from mmpose_sfda.io.source_config import custom_imports, dataset_metainfo, innermost, read_config
 from mmpose_sfda.io.weights import (
     estimator_weights,
@@ -97,12 +101,34 @@ def _plain_config(run: Config, name: str | Path) -> Config:
     return Config(config)
 
 
-@isolated()
-def export(run_config: str | Path, checkpoint: str | Path, out: str | Path) -> tuple[Path, Path]:
-    """Write `config.py` and `adapted.pth` into the new folder `out`, and return their paths.
+def _as_onnx(config: str | Path, checkpoint: str | Path, out: str | Path) -> tuple[Path, Path]:
+    check_unused(out)
+    model = read_config(config).get("model") or {}
+    with tempfile.TemporaryDirectory() as scratch, on_device("cpu"):
+        if "estimator" in model or "domain_loss" in model:
+            config, checkpoint = export(config, checkpoint, scratch)
+        return write_onnx(Predictor(config, checkpoint, "fp32"), out)
 
-    They need no other file, and nothing of this package.
+
+@isolated()
+def export(
+    run_config: str | Path, checkpoint: str | Path, out: str | Path, *, onnx: bool = False
+) -> tuple[Path, Path]:
+    """Write a run's teacher into the new folder `out`, as files that need nothing of this package.
+
+    Args:
+        run_config: `run_config.py` in the run's folder or, with `onnx`, any model's config.
+        onnx: Write a model that rtmlib loads, in place of a plain MMPose one.
+
+    Returns:
+        The paths of `config.py` and `adapted.pth`, or of `model.json` and `model.onnx`.
+
+    Example:
+        >>> _, path = export("adapted/config.py", "adapted/adapted.pth", "deployed", onnx=True)
+        >>> keypoints, scores = rtmlib.RTMPose(str(path), (192, 256))(image, boxes)
     """
+    if onnx:
+        return _as_onnx(run_config, checkpoint, out)
     config = _plain_config(resolve(read_config(run_config)), run_config)
     with DefaultScope.overwrite_default_scope("mmpose"):
         estimator = MODELS.build(config.model.to_dict())

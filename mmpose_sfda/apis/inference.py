@@ -22,6 +22,7 @@ def nothing_decodes(footage: Footage) -> InputError:
 def run_model(model: Predictor, instances: Instances, title: str = "Predicting") -> Predictions:
     """The poses of those instances whose frames decode."""
     rows, poses = [], []
+    model.expect(instances)
     with tqdm(desc=title, total=len(instances), unit="crop", disable=None) as bar:
         for some, crops in model.cropper().batches(instances, _BATCH):
             found = model.predict(crops)

@@ -33,18 +33,6 @@ class Precision:
         return contextlib.nullcontext()
 
 
-def run_at(precision: Precision, backbone: nn.Module) -> None:
-    """Make `backbone` alone run at `precision`, channels-last. It hands on fp32 features."""
-    forward = backbone.forward
-
-    def wrapped(images: Tensor) -> tuple[Tensor, ...]:
-        with precision.on(images.device):
-            features = forward(images.contiguous(memory_format=torch.channels_last))
-        return tuple(each.float().contiguous() for each in features)
-
-    backbone.forward = wrapped  # type: ignore[method-assign]
-
-
 def _forward_in_fp32(layer: nn.Module, inputs: Tensor) -> Tensor:
     if inputs.dtype != torch.bfloat16:
         return type(layer).forward(layer, inputs)

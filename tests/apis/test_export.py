@@ -1,15 +1,21 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from mmengine import Config
+from torch.utils.data import default_collate
 
+from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis import demo, export
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.images import read_image
+from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda_cli.main import main
+from tests.models.test_stock_models import STOCK as MODELS
+from tests.models.test_stock_models import picture, random_checkpoint
 from tests.tiny import ROOT, SMALL, python
 
 # MMPose, in a process that never imports the package.
@@ -49,6 +55,28 @@ def test_the_export_alone_gives_the_teachers_predictions(tiny, tmp_path):
     assert np.abs(student - found).max() > 0.2
     text = (moved / "config.py").read_text()
     assert "sfda" not in text and str(tiny.root) not in text
+
+
+@pytest.mark.parametrize("name", ["run", "rtmpose", "rle"])
+def test_onnx_gives_our_keypoints_when_read_as_rtmlib_reads_rtmpose(name, tiny, tmp_path):
+    model = given = tiny.root / "run/run_config.py", tiny.checkpoint
+    if name == "run":
+        model = export(*given, tmp_path / "plain")
+    else:
+        model = given = MODELS[name], random_checkpoint(read_config(MODELS[name]), tmp_path / "w")
+    main(["export", *map(str, given), "--onnx", "--out", str(tmp_path / "out")])
+    facts, own = json.loads((tmp_path / "out/model.json").read_text()), Predictor(*model)
+    assert facts["keypoints"] == own.names and facts["box_padding"] == 1.25
+    image = cv2.resize(picture(), facts["input_size"])
+    pixels = (image - (123.675, 116.28, 103.53)) / (58.395, 57.12, 57.375)
+    network = cv2.dnn.readNetFromONNX(str(tmp_path / "out/model.onnx"))
+    network.setInput(pixels.transpose(2, 0, 1)[None].astype(np.float32))
+    found = np.stack([each.argmax(-1) for each in network.forward(["simcc_x", "simcc_y"])], -1) / 2
+    crop = own.cropper()(dict(img=image, bbox=np.array([[0.0, 0, 9, 9]])))
+    crop = crop._replace(images=torch.tensor(image).permute(2, 0, 1), matrix=torch.eye(3))
+    expected = own.predict(default_collate([crop]))
+    inside = expected.valid.numpy()
+    assert inside.sum() > 3 and np.abs(found - expected.xy.numpy())[inside].max() <= 0.5
 
 
 def test_export_overwrites_nothing(tiny, tmp_path):

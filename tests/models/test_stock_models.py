@@ -12,7 +12,7 @@ from mmpose.apis import inference_topdown, init_model
 from mmpose.registry import MODELS
 from scipy.special import softmax
 
-from mmpose_sfda.adaptation.detector import Detector
+from mmpose_sfda.adaptation.detector import Detector, box_disagreement
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.adaptation.voting import Voting
 from mmpose_sfda.apis import adapt
@@ -166,8 +166,7 @@ def test_other_kinds_of_model_are_refused_by_name(config, name):
 @pytest.mark.parametrize(
     "name", ["rtmdet/rtmdet_tiny_8xb32-300e_coco.py", "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"]
 )
-def test_a_stock_detector_gives_mmdetections_boxes(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("mmpose_sfda.engine.precision.has_bf16", lambda _: False)
+def test_a_stock_detector_gives_mmdetections_boxes(name, tmp_path, monkeypatch, request):
     config = read_config(f"mmdet::{name}")
     for step in config.test_dataloader.dataset.pipeline:
         step.update({key: (160, 160) for key in ("scale", "size") if key in step})
@@ -181,3 +180,20 @@ def test_a_stock_detector_gives_mmdetections_boxes(name, tmp_path, monkeypatch):
     stock = inference_detector(init_detector(config, str(checkpoint), device="cpu"), picture())
     init_default_scope("mmpose")
     np.testing.assert_allclose(ours[:3, :4], stock.pred_instances.bboxes[:3], atol=0.5)
+
+    request.getfixturevalue("eager_engines")
+    monkeypatch.setenv("MMPOSE_SFDA_ENGINE", "fp32")
+    monkeypatch.setattr("mmpose_sfda.engine.fastest._MOST_CHECKED", 1)
+    detector = Detector(tmp_path / "detector.py", checkpoint)
+    detector.expect(1000)
+    found = [detector(picture(seed)) for seed in (3, 2, 1, 0)]
+    assert detector.engine.used == {"torch fp32": 3, "OpenVINO fp32": 1}
+    np.testing.assert_allclose(found[-1][:3], ours[:3], atol=0.05)
+
+
+def test_boxes_disagree_by_overlap_score_and_class():
+    box, faint = torch.tensor([[0, 0, 10, 10, 0.9, 0]]), torch.tensor([[0, 0, 10, 10, 0.1, 0]])
+    shorter, other = box * torch.tensor([1, 1, 1, 0.8, 1, 1]), box + torch.eye(6)[5]
+    found = [box_disagreement(box, each) for each in (box, shorter, faint, other, box[:0])]
+    assert found == pytest.approx([0, 0.2, 0.8, 1, 1])
+    assert np.isnan(box_disagreement(faint, box[:0]))

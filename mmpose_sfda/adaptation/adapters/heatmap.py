@@ -106,4 +106,5 @@ class HeatmapAdapter(Adapter):
             dx, dy = dx * clear, dy * clear
         step = torch.stack([dxy * dy - dyy * dx, dxy * dx - dxx * dy], dim=-1)
         step = step / (dxx * dyy - dxy**2)[..., None]
-        return step.nan_to_num(0, 0, 0).clamp(-_MAX_NEWTON_STEP, _MAX_NEWTON_STEP)
+        # OpenVINO gives zeros for the ONNX form of `nan_to_num`.
+        return step.where(step.abs() < torch.inf, 0.0).clamp(-_MAX_NEWTON_STEP, _MAX_NEWTON_STEP)

@@ -1,7 +1,7 @@
 """Cuts an instance out of its image exactly as the model's test pipeline would."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Generator, Iterable, Sequence
+from itertools import batched
 from typing import Any
 
 import cv2
@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from mmpose.datasets.transforms import TopdownAffine
 from mmpose.structures.bbox import get_udp_warp_matrix, get_warp_matrix
-from torch.utils.data import default_collate
 
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import View
 from mmpose_sfda.io.instances import Instances
+from mmpose_sfda.io.prefetching import prefetched
 
 # All that says where an instance is. No other key reaches the pipeline.
 _PLACE_KEYS = ("img", "img_path", "bbox", "bbox_center", "bbox_scale")
+_BATCHES_AHEAD = 2
 
 
 class Cropper:
@@ -48,13 +49,21 @@ class Cropper:
 
     def __call__(self, info: dict[str, Any]) -> View:
         """One instance's crop, with no batch dimension."""
+        image, matrix = map(torch.from_numpy, self._cut(info))
+        return View(image.permute(2, 0, 1).contiguous(), matrix, self._flip_indices)
+
+    def _cut(self, info: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         place, scale = self._place(info)
         make = get_udp_warp_matrix if self.use_udp else get_warp_matrix
         matrix = np.eye(3, dtype=np.float32)
         matrix[:2] = make(place["bbox_center"][0], scale[0], 0.0, self.input_size)
         matrix[:2, 2] += self._margin
-        image = torch.from_numpy(cv2.warpAffine(place["img"], matrix[:2], self.size))
-        return View(image.permute(2, 0, 1).contiguous(), torch.tensor(matrix), self._flip_indices)
+        return cv2.warpAffine(place["img"], matrix[:2], self.size), matrix
+
+    def _stacked(self, crops: Iterable[tuple[np.ndarray, np.ndarray]]) -> View:
+        """A batch of what `_cut` gives. Its channels stay last in memory, as networks take them."""
+        images, matrices = (torch.from_numpy(np.stack(each)) for each in zip(*crops))
+        return View(images.permute(0, 3, 1, 2), matrices, self._flip_indices.repeat(len(images), 1))
 
     def side(self, box: np.ndarray) -> float:
         """The longer side, in the image's pixels, of what the model sees of a box."""
@@ -67,13 +76,19 @@ class Cropper:
         width, height = self.input_size
         return place, self._affine._fix_aspect_ratio(place["bbox_scale"], width / height)
 
-    def batches(self, instances: Instances, size: int) -> Iterator[tuple[np.ndarray, View]]:
-        """The rows and crops of those instances whose frames decode."""
-        crops = (
-            (row, self(dict(img=image, bbox=row["box"][None])))
-            for image, rows in instances.images()
-            for row in rows
-        )
-        while batch := list(islice(crops, size)):
-            rows, views = zip(*batch)
-            yield np.array(rows), default_collate(list(views))
+    def batches(self, instances: Instances, size: int) -> Generator[tuple[np.ndarray, View]]:
+        """The rows and crops of those instances whose frames decode, across frames and files.
+
+        Another thread cuts the next ones meanwhile.
+        """
+
+        def cut() -> Generator[tuple[np.ndarray, View]]:
+            crops = (
+                (row, self._cut(dict(img=image, bbox=row["box"][None])))
+                for image, rows in instances.images()
+                for row in rows
+            )
+            for batch in batched(crops, size, strict=False):
+                yield np.array([row for row, _ in batch]), self._stacked(c for _, c in batch)
+
+        return prefetched(cut(), _BATCHES_AHEAD)
