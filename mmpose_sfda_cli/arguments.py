@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from mmpose_sfda_cli.exporting import add_export
+from mmpose_sfda_cli.first_model import add_suggest, add_train
 
 
 def _seed(text: str) -> int:
@@ -198,6 +199,10 @@ def parser() -> argparse.ArgumentParser:
     group.add_argument("--calibration", metavar="FILE", help="learn from reprojected 3D poses")
     _add_cameras(group)
     _add_footage(_command(commands, "predict", "Find the poses in your footage."))
+
+    add_train(first := _command(commands, "train", "Train a first model on labelled frames."))
+    _add_training(first, minutes=10)
+    add_suggest(_command(commands, "suggest", "Choose the frames most worth labelling."))
 
     text = "Work with several cameras."
     rig = commands.add_parser("rig", help=text, description=text)

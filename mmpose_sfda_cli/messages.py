@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from mmpose_sfda_cli.first_model import suggest_message, train_message
+
 _MOST_LISTED = 5
 _ROUGH_DEGREES = 1.0
 
@@ -114,6 +116,8 @@ MESSAGES: dict[str, Any] = dict(
     export=_export,
     predict=_predict,
     adapt=_adapt,
+    train=train_message,
+    suggest=suggest_message,
     rig_calibrate=_rig_calibrate,
     rig_check=_rig_check,
     rig_predict=_rig_predict,

@@ -5,6 +5,7 @@ from typing import Any
 from mmpose.models import TopdownPoseEstimator
 from mmpose.registry import MODELS
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmpose_sfda.adaptation.estimators import build_estimator
 from mmpose_sfda.adaptation.losses.base import regression_loss
@@ -51,3 +52,41 @@ class SourceTrainer(EstimatorWrapper):
         load_strictly(self.estimator, estimator_weights(state_dict), "The checkpoint")
         state_dict.clear()
         state_dict.update(self.estimator.state_dict(prefix=f"{prefix}estimator."))
+
+
+@MODELS.register_module()
+class FirstModelTrainer(SourceTrainer):
+    """Trains a heatmap model on a `LabelledFrameDataset`. An absent keypoint's heatmap is flat.
+
+    Squared error alone spends a short run on the background. The divergence between the softmaxes
+    of the two heatmaps has the same minimum, and pulls on the peak from the first step.
+
+    Args:
+        view: The fields of a `RandomView`, of which only the changes of look are used.
+        sharpness: Multiplies the heatmaps before their softmax.
+        squared_weight: Of the squared error, which keeps a peak's height a confidence.
+    """
+
+    def __init__(
+        self,
+        estimator: dict[str, Any],
+        view: dict[str, Any] | None = None,
+        precision: str = "auto",
+        sharpness: float = 10.0,
+        squared_weight: float = 0.1,
+    ) -> None:
+        super().__init__(estimator, view, precision=precision)
+        self.sharpness, self.squared_weight = sharpness, squared_weight
+
+    def loss(self, **batch: Any) -> dict[str, Tensor]:
+        """Both terms, over the keypoints that are known to be present or absent."""
+        xy, present, known = batch["keypoints"]
+        images = self.view(batch["view"], self.adapter.input_size).images
+        output = self.run(self.estimator, images).flatten(2)
+        target = self.adapter.encode(xy).flatten(2) * present[..., None]  # type: ignore[attr-defined]
+        found, wanted = ((self.sharpness * each).log_softmax(-1) for each in (output, target))
+        terms = dict(
+            loss_peak=F.kl_div(found, wanted, reduction="none", log_target=True),
+            loss_squared=self.squared_weight * (output - target).square(),
+        )
+        return {name: (term.sum(-1) * known).mean() for name, term in terms.items()}

@@ -5,6 +5,7 @@ from mmpose_sfda.apis.browsing import browse
 from mmpose_sfda.apis.conversion import convert_voxelpose
 from mmpose_sfda.apis.demos import DemoSummary, demo
 from mmpose_sfda.apis.exports import export
+from mmpose_sfda.apis.first_model import TrainSummary, train
 from mmpose_sfda.apis.predicting import PredictSummary, predict
 from mmpose_sfda.apis.rig_calibrating import RigCalibrateSummary, rig_calibrate
 from mmpose_sfda.apis.rig_checking import rig_check
@@ -12,6 +13,7 @@ from mmpose_sfda.apis.rig_predicting import rig_predict
 from mmpose_sfda.apis.rig_summaries import RigCheckSummary, RigPredictSummary, RigTrainSummary
 from mmpose_sfda.apis.rig_training import rig_train
 from mmpose_sfda.apis.running import shipped_config
+from mmpose_sfda.apis.suggesting import SuggestSummary, suggest
 
 __all__ = [
     "AdaptSummary",
@@ -21,6 +23,8 @@ __all__ = [
     "RigCheckSummary",
     "RigPredictSummary",
     "RigTrainSummary",
+    "SuggestSummary",
+    "TrainSummary",
     "adapt",
     "browse",
     "convert_voxelpose",
@@ -32,4 +36,6 @@ __all__ = [
     "rig_predict",
     "rig_train",
     "shipped_config",
+    "suggest",
+    "train",
 ]

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-_SIDES = {"left": ("right", [0, 200, 80]), "right": ("left", [255, 128, 0])}
+from mmpose_sfda.skeletons.names import mirror_order, sides
+
+_SIDES = {"left": [0, 200, 80], "right": [255, 128, 0]}
 _MIDDLE = [51, 153, 255]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A skeleton's keypoint names and links. `left_x` and `right_x` swap in a mirror."""
+    """A skeleton's keypoint names and links. Left and right twins swap in a mirror."""
 
     name: str
     keypoints: tuple[str, ...]
@@ -69,13 +71,16 @@ class Layout:
         """Where each of `names` stands in this layout."""
         return [self.keypoints.index(name) for name in names]
 
-    def metainfo(self) -> dict[str, Any]:
-        """The layout as MMPose's `metainfo`. The OKS sigmas are a placeholder 0.07."""
-        keypoints = {}
-        for index, name in enumerate(self.keypoints):
-            side, _, part = name.partition("_")
-            other, color = _SIDES.get(side, (None, _MIDDLE))
-            swap = f"{other}_{part}" if other else ""
+    def metainfo(self, mirror: bool = True) -> dict[str, Any]:
+        """The layout as MMPose's `metainfo`. The OKS sigmas are a placeholder 0.07.
+
+        Args:
+            mirror: If false, no keypoint swaps with another, so that no picture is flipped.
+        """
+        keypoints, twins = {}, mirror_order(self.keypoints)
+        for index, (name, side) in enumerate(zip(self.keypoints, sides(self.keypoints))):
+            swap = self.keypoints[twins[index]] if mirror and twins[index] != index else ""
+            color = _SIDES.get(side, _MIDDLE)
             keypoints[index] = dict(name=name, id=index, color=color, type="", swap=swap)
         colors = {info["name"]: info["color"] for info in keypoints.values()}
         return dict(

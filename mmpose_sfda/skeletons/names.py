@@ -113,3 +113,13 @@ def mirror_order(names: Sequence[str]) -> list[int]:
     places = {part: index for index, part in enumerate(parts) if part.side}
     twins = (_Part(_OTHER_SIDE.get(side, ""), words) for side, words in parts)
     return [places.get(twin, own) for own, twin in enumerate(twins)]
+
+
+def sides(names: Sequence[str]) -> list[str]:
+    """The side that each name speaks of: `"left"`, `"right"` or `""`.
+
+    Example:
+        >>> sides(["snout", "leftear", "EarR"])
+        ['', 'left', 'right']
+    """
+    return [part.side for part in _parts(names)]

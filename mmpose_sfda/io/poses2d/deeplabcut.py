@@ -6,6 +6,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from mmpose_sfda.io.hdf5 import open_hdf5, pandas_frame
 from mmpose_sfda.io.poses2d.base import EXPORT_AGAIN, POSE_FORMATS, Poses2D, image_numbers
 from mmpose_sfda.skeletons.layout import Layout
 
-_EXPECTED = "DeepLabCut's table, with x, y and likelihood for each body part"
-_COORDS = "x", "y", "likelihood"
+_EXPECTED = "DeepLabCut's table, with x and y for each body part"
+_COORDS = "x", "y", "likelihood", "visible"  # the last is Lightning Pose's
 _LANDMARKS = "single"  # the "individual" that holds a project's unique body parts
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _HEAD_BYTES, _MOST_HEADER_ROWS, _MAX_BYTES = 1 << 16, 100, 1 << 31
@@ -38,9 +39,19 @@ def _frame_numbers(path: Path, rows: Sequence[str]) -> list[int]:
     return image_numbers(rows, path) if images else [int(pattern.sub(r"\1", r)) for r in rows]
 
 
-def _table_poses(
+class Table(NamedTuple):
+    """The cells of one of DeepLabCut's tables, for its animals."""
+
+    rows: Sequence[str]  # their labels: frame numbers, or the paths of images
+    names: list[str]  # of the body parts
+    cells: np.ndarray  # (rows, individuals, body parts, 4) x, y, likelihood and visible
+    coords: set[str]  # those of the four that have columns. The others are NaN, or 1 for likelihood
+    note: str
+
+
+def _table(
     path: Path, rows: Sequence[str], columns: Sequence[_Column], values: np.ndarray
-) -> Poses2D:
+) -> Table:
     """From the labels of the rows and columns, and the numbers in the cells."""
     if any(coord == "z" for *_, coord in columns):
         raise InputError(f"{path} holds 3D poses. Use each camera's 2D table.")
@@ -60,12 +71,20 @@ def _table_poses(
         raise ValueError("a body part lacks its x or y column")
     if len(individuals) * len(names) > 10 * len(given):
         raise ValueError("its individuals have different body parts")
-    poses = np.full((len(rows), len(individuals), len(names), 3), [np.nan, np.nan, 1], np.float32)
+    shape = len(rows), len(individuals), len(names), len(_COORDS)
+    cells = np.full(shape, [np.nan, np.nan, 1, np.nan], np.float32)
     for n, (individual, name, coord) in animals.items():
-        poses[:, individuals[individual], names[name], _COORDS.index(coord)] = values[:, n]
-    found = Poses2D.of_array(path, _frame_numbers(path, rows), poses, Layout.listed(list(names)))
-    if landmarks := dict.fromkeys(used[n][1] for n in used if n not in animals):
-        found.note = f"the unique body parts {', '.join(landmarks)} are left out"
+        cells[:, individuals[individual], names[name], _COORDS.index(coord)] = values[:, n]
+    landmarks = dict.fromkeys(used[n][1] for n in used if n not in animals)
+    note = f"the unique body parts {', '.join(landmarks)} are left out" if landmarks else ""
+    return Table(rows, list(names), cells, {coord for *_, coord in given}, note)
+
+
+def _poses(path: Path, table: Table) -> Poses2D:
+    with parsing(path, _EXPECTED, EXPORT_AGAIN):
+        numbers, layout = _frame_numbers(path, table.rows), Layout.listed(table.names)
+        found = Poses2D.of_array(path, numbers, table.cells[..., :3], layout)
+    found.note = table.note
     return found
 
 
@@ -74,14 +93,19 @@ def _is_deeplabcut_h5(path: Path) -> bool:
         return any("pandas_type" in node.attrs for node in file.values())
 
 
-@POSE_FORMATS.register("DeepLabCut's H5", ".h5", ".hdf5", recognise=_is_deeplabcut_h5)
-def read_deeplabcut_h5(path: Path) -> Poses2D:
+def h5_table(path: Path, cure: str = EXPORT_AGAIN) -> Table:
     """The table that pandas stored. None of the pickles in it can run code."""
-    with open_hdf5(path, _EXPECTED, EXPORT_AGAIN) as file:
+    with open_hdf5(path, _EXPECTED, cure) as file:
         [group] = (node for node in file.values() if "pandas_type" in node.attrs)
         rows, columns, values = pandas_frame(group)
         columns = [("", *column[1:])[-3:] for column in columns]  # without the scorer
-        return _table_poses(path, rows, columns, values)
+        return _table(path, rows, columns, values)
+
+
+@POSE_FORMATS.register("DeepLabCut's H5", ".h5", ".hdf5", recognise=_is_deeplabcut_h5)
+def read_deeplabcut_h5(path: Path) -> Poses2D:
+    """A table of one or several animals, as pandas stored it."""
+    return _poses(path, h5_table(path))
 
 
 def _separator(path: Path) -> str | None:
@@ -105,7 +129,7 @@ def _filled_rows(path: Path, separator: str) -> _Rows:
         raise InputError(f"{path} is not in UTF-8. Save it again, as UTF-8.") from error
 
 
-def _header(path: Path, lines: _Rows) -> tuple[dict[int, _Column], slice, int]:
+def _header(path: Path, lines: _Rows, cure: str) -> tuple[dict[int, _Column], slice, int]:
     """Read up to the row `coords`: the coordinates' columns, the label's, and how many in all."""
     rows: dict[str, list[str]] = {}
     for _, cells in itertools.islice(lines, _MOST_HEADER_ROWS):
@@ -116,7 +140,7 @@ def _header(path: Path, lines: _Rows) -> tuple[dict[int, _Column], slice, int]:
     else:
         raise InputError(
             f"{path} lacks the header row `{'coords' if 'bodyparts' in rows else 'bodyparts'}`. "
-            + EXPORT_AGAIN
+            + cure
         )
     individuals = rows.get("individuals", [""] * len(words))
     columns: dict[int, _Column] = {
@@ -138,17 +162,14 @@ def _number(text: str, separator: str) -> float:
         raise ValueError(f"has {text[:40]!r} in place of a number") from None
 
 
-@POSE_FORMATS.register(
-    "DeepLabCut's CSV", ".csv", ".tsv", recognise=lambda path: bool(_separator(path))
-)
-def read_deeplabcut_csv(path: Path) -> Poses2D:
-    """A table of one or several animals, whose rows are frame numbers or numbered images."""
-    with parsing(path, _EXPECTED, EXPORT_AGAIN):
+def csv_table(path: Path, cure: str = EXPORT_AGAIN) -> Table:
+    """The table in a CSV file, with any common separator."""
+    with parsing(path, _EXPECTED, cure):
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is over {_MAX_BYTES >> 30} GiB. Use a part of it.")
         separator = _separator(path) or ","
         lines = _filled_rows(path, separator)
-        columns, label, width = _header(path, lines)
+        columns, label, width = _header(path, lines, cure)
         rows, values = [], array("f")
         for line, cells in lines:
             try:
@@ -165,4 +186,12 @@ def read_deeplabcut_csv(path: Path) -> Poses2D:
                 ) from None
             rows.append("/".join(filter(None, cells[label])))
         table = np.reshape(values, (len(rows), len(columns)))
-        return _table_poses(path, rows, list(columns.values()), table)
+        return _table(path, rows, list(columns.values()), table)
+
+
+@POSE_FORMATS.register(
+    "DeepLabCut's CSV", ".csv", ".tsv", recognise=lambda path: bool(_separator(path))
+)
+def read_deeplabcut_csv(path: Path) -> Poses2D:
+    """A table of one or several animals, whose rows are frame numbers or numbered images."""
+    return _poses(path, csv_table(path))

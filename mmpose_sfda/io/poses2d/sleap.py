@@ -1,6 +1,8 @@
 """SLEAP's project files and analysis files."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -52,17 +54,23 @@ def _pose(instance: Any) -> np.ndarray:
     return np.c_[instance.numpy(), np.where(scores > 0, scores, 1)]
 
 
-@POSE_FORMATS.register("SLEAP's project", ".slp")
-def read_sleap_project(path: Path) -> Poses2D:
-    """A `.slp` file of one video. A person's corrections replace the predictions that they mend."""
-    with open_hdf5(path, "a SLEAP project", EXPORT_AGAIN):
+@contextlib.contextmanager
+def sleap_project(path: Path, cure: str) -> Iterator[Any]:
+    """Yield sleap-io's `Labels`, with no video opened. A failure of the block names the file."""
+    with open_hdf5(path, "a SLEAP project", cure):
         try:
             import sleap_io
         except ImportError as error:
             raise InputError(
                 f"{path} needs sleap-io. Install it with `pip install 'mmpose-sfda[hdf5]'`."
             ) from error
-        labels = sleap_io.load_slp(str(path.absolute()), open_videos=False)
+        yield sleap_io.load_slp(str(path.absolute()), open_videos=False)
+
+
+@POSE_FORMATS.register("SLEAP's project", ".slp")
+def read_sleap_project(path: Path) -> Poses2D:
+    """A `.slp` file of one video. A person's corrections replace the predictions that they mend."""
+    with sleap_project(path, EXPORT_AGAIN) as labels:
         filled = [frame for frame in labels.labeled_frames if frame.instances]
         skeletons = {tuple(each.skeleton.node_names) for frame in filled for each in frame}
         if len({id(frame.video) for frame in filled}) > 1 or len(skeletons) > 1:

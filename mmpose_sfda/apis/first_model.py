@@ -1,0 +1,210 @@
+"""From a lab's labelled frames to a first model, in one call."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+import numpy as np
+
+from mmpose_sfda.adaptation.predictor import Predictor
+from mmpose_sfda.apis import held_out
+from mmpose_sfda.apis.first_training import FirstTraining
+from mmpose_sfda.apis.held_out import HeldOut
+from mmpose_sfda.apis.isolation import isolated
+from mmpose_sfda.apis.predicting import Inputs, as_list
+from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
+from mmpose_sfda.apis.running import Length
+from mmpose_sfda.compat.devices import on_device
+from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.backbones import read_backbone
+from mmpose_sfda.io.labels import Labels, read_labels
+from mmpose_sfda.io.labels.base import PRESENT
+from mmpose_sfda.io.labels.prepared import PreparedLabels
+from mmpose_sfda.io.results import write_summary
+from mmpose_sfda.skeletons.habits import nearest_links
+from mmpose_sfda.skeletons.layout import Layout
+
+_MINUTES, _MOST_HELD_OUT = 10, 200
+_SCRATCH = ".training"
+
+
+class TrainSummary(TypedDict):
+    """What `train` returns, and writes to `summary.json`."""
+
+    version: int
+    keypoints: list[str]  # their names, in the model's order
+    links: list[list[int]]  # the skeleton, as pairs of indices
+    flip_pairs: list[list[str]]  # empty if no picture was mirrored
+    bodies: int  # the most that are labelled in one frame
+    body_size: float  # the median length of a body, in pixels
+    labels: list[str]  # the files
+    frames: int  # that it trained on
+    instances: int  # the bodies in those
+    left_out: dict[str, int]  # frames, by cause
+    notes: list[str]
+    backbone: str
+    input_size: int
+    rotation: float  # of the training views, in degrees either way
+    steps: int
+    seed: int
+    held_out: HeldOut | None
+    seconds: dict[str, float]  # by stage
+
+
+def _digest(labels: Labels | None) -> str:
+    """Of the labels themselves, so that a project may move or be saved again."""
+    made = hashlib.sha256(repr(labels and labels.layout).encode())
+    for frame in labels.frames if labels else ():
+        made.update(repr((frame.path.name, frame.number)).encode() + frame.poses.tobytes())
+    return made.hexdigest()
+
+
+def _read_val(val: Inputs, known: Labels) -> Labels:
+    """The labels to test on, with the model's keypoints."""
+    named = " and ".join(map(str, as_list(val)))
+    tested = read_labels(as_list(val)).in_layout(known.layout).checked(Path(named))
+    if not tested.frames:
+        raise InputError(
+            f"{named} labels none of the keypoints {', '.join(known.layout.keypoints)}. "
+            "Give them the same names."
+        )
+    keys = {frame.key for frame in known.frames}
+    if both := [frame for frame in tested.frames if frame.key in keys]:
+        raise InputError(
+            f"{both[0]} is in both the labels and --val, so its error would mean nothing. "
+            "Take it out of one."
+        )
+    return tested
+
+
+def _split(
+    labels: PreparedLabels, share: float, seed: int
+) -> tuple[PreparedLabels, PreparedLabels | None]:
+    """The frames to train on, and those to hold out. These stay much the same as labels grow."""
+
+    def lot(frame: int) -> bytes:
+        name = Path(labels.names[frame])
+        return hashlib.sha256(repr((seed, name.parent.name, name.name)).encode()).digest()
+
+    total = len(labels.images)
+    count = min(int(share * total + 0.5), _MOST_HELD_OUT, total - 1)
+    places = np.array(sorted(range(total), key=lot))
+    kept, held = (labels.only(np.sort(part)) for part in (places[count:], places[:count]))
+    return kept, held if count else None
+
+
+def _drawable(layout: Layout, labels: PreparedLabels) -> Layout:
+    links = Layout.listed(layout.keypoints, nearest_links(labels.xy)).links
+    return replace(layout, name="first_model", links=layout.links or links)
+
+
+def _describe(files: Inputs, known: Labels, used: PreparedLabels) -> dict[str, Any]:
+    seen = (used.poses[..., 2] == PRESENT).any(axis=0)
+    unseen = ", ".join(name for name, has in zip(known.layout.keypoints, seen) if not has)
+    return dict(
+        bodies=int(np.bincount(used.frames).max()),
+        body_size=float(np.median(used.lengths)),
+        labels=[str(Path(each).expanduser().absolute()) for each in as_list(files)],
+        frames=len(used.images),
+        instances=len(used.frames),
+        left_out=dict(+known.left_out),
+        notes=known.notes + [f"no frame that it trains on has a label for {unseen}"] * bool(unseen),
+    )
+
+
+def _announce(facts: dict[str, Any], layout: Layout, tested: PreparedLabels | None) -> None:
+    print(
+        f"Training on {facts['instances']} bodies of {len(layout.keypoints)} keypoints in "
+        f"{facts['frames']} frames, and testing on {len(tested.images) if tested else 'no'} more."
+    )
+    for cause, count in facts["left_out"].items():
+        print(f"  Left out: {count} frame(s) {cause}.")
+    print("".join(f"  Note: {note}.\n" for note in facts["notes"]), end="", flush=True)
+
+
+@isolated()
+def train(
+    labels: Inputs,
+    out: str | Path,
+    *,
+    footage: Inputs | None = None,
+    val: Inputs | None = None,
+    hold_out: float = 0.1,
+    backbone: str | Path = "resnet18",
+    input_size: int | None = None,
+    cfg_options: Mapping[str, Any] | None = None,
+    minutes: float | None = None,
+    iters: int | None = None,
+    seed: int = 0,
+    resume: bool = False,
+    device: str | None = None,
+) -> TrainSummary:
+    """Train a first model on labelled frames, as `config.py` and `model.pth` in the folder `out`.
+
+    Args:
+        labels: Projects or files of DeepLabCut, SLEAP, Lightning Pose, COCO or `suggest`.
+        footage: Videos and images with no labels, to which the model is then adapted.
+        val: Labels that are only reported on. With them, none of `labels` is held out.
+        hold_out: The share of the labelled frames that are only reported on, up to 200.
+        backbone: One of timm's ResNets by name, which is downloaded, or a file of its weights.
+        input_size: The side of the network's crops, in pixels. Default: by the bodies' size.
+        cfg_options: Changes to `configs/_base_/recipes/first_model.py`.
+        minutes: The time to train; 10 unless `iters` gives the steps.
+        resume: Continue the run in `out`, if there is one.
+        device: `"cpu"` or `"cuda:N"`. Default: a GPU if there is one.
+
+    Returns:
+        The contents of `summary.json`.
+
+    Example:
+        >>> summary = train("openfield/config.yaml", "mouse", minutes=5)
+        >>> summary["flip_pairs"], round(summary["held_out"]["error"])
+        ([['leftear', 'rightear']], 3)
+    """
+    length, run_folder = Length.of(minutes, iters, _MINUTES), RunFolder(out, resume)
+    if not 0 <= hold_out < 1:
+        raise InputError(f"--hold-out is a share from 0 to under 1, such as 0.1, not {hold_out}.")
+    clock = [time.perf_counter()]
+    known = read_labels(as_list(labels))
+    given = _read_val(val, known) if val else None
+    with on_device(device):
+        options = dict(cfg_options or {})
+        training = FirstTraining(read_backbone(backbone), length, seed, input_size, options)
+        record = {
+            "the labels": fingerprint([_digest(known), _digest(given), hold_out]),
+            "the backbone": fingerprint(training.backbone.path),
+            "the settings, length or seed": fingerprint([input_size, options, *length, seed]),
+        }
+        if earlier := run_folder.finished(record):
+            return cast(TrainSummary, earlier)
+        with run_folder.claimed(record) as folder:
+            scratch = folder / _SCRATCH
+            every = PreparedLabels.of(known.frames, scratch / "frames", known.left_out)
+            used, tested = _split(every, 0 if given else hold_out, seed)
+            if given:
+                tested = PreparedLabels.of(given.frames, scratch / "val", known.left_out)
+            layout, facts = _drawable(known.layout, used), _describe(labels, known, used)
+            _announce(facts, layout, tested)
+            clock.append(time.perf_counter())
+            facts |= training.run(used, layout, folder, scratch)
+            clock.append(time.perf_counter())
+            model, figures = Predictor(scratch / "config.py", scratch / "model.pth"), None
+            if tested:
+                poses = held_out.poses_in(model, tested)
+                figures = held_out.figures(poses, tested, model.names)
+                held_out.draw(folder / "held_out.png", model, poses, tested)
+            for name in ("config.py", "model.pth"):
+                (scratch / name).replace(folder / name)
+            clock.append(time.perf_counter())
+            stages = ("labels", "training", "testing")
+            facts |= dict(backbone=str(backbone), held_out=figures)
+            seconds = {name: b - a for name, a, b in zip(stages, clock, clock[1:])}
+            summary = write_summary(folder, dict(**model.layout, **facts, seconds=seconds))
+            shutil.rmtree(scratch)
+            for path in (*folder.glob("iter_*.pth"), folder / "last_checkpoint"):
+                path.unlink()
+            return cast(TrainSummary, summary)
