@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from functools import partial
 from typing import Any
 
 from mmpose_sfda_cli.exporting import add_export
@@ -47,13 +48,18 @@ def _command(commands: Any, name: str, text: str, function: str = "") -> argpars
     return made
 
 
-def _add_boxes(command: argparse.ArgumentParser) -> None:
+def _add_boxes(command: argparse.ArgumentParser) -> Any:
     group = command.add_argument_group(
         "boxes",
-        "By default a COCO input keeps its own and an image is whole. A video needs a choice.",
+        "A COCO input keeps its own, and --model brings its usual source. Otherwise an image is "
+        "whole, and a video needs a choice.",
     )
     either = group.add_mutually_exclusive_group()
-    either.add_argument("--boxes", metavar="FILE|whole", help="COCO annotations or results")
+    either.add_argument(
+        "--boxes",
+        metavar="FILE|whole|follow|X,Y,W,H",
+        help="COCO annotations or results; the frame; from each last pose; or one for all frames",
+    )
     either.add_argument(
         "--detector", nargs=2, metavar=("CONFIG", "CHECKPOINT"), help="an MMDetection model"
     )
@@ -70,18 +76,57 @@ def _add_boxes(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--device", metavar="D", help="cpu, cuda:N or mps (default: a CUDA GPU, if any)"
     )
+    return group
 
 
 def _add_footage(command: argparse.ArgumentParser) -> None:
-    command.add_argument("config", help="a top-down model's config: a file, or mmpose::PATH")
-    command.add_argument("checkpoint", help="its weights: a file or a URL")
-    command.add_argument(
-        "inputs", nargs="+", metavar="input", help="folders, images, videos and COCO files"
+    command.usage = "%(prog)s (--model NAME|DIR | CONFIG CHECKPOINT) INPUT... --out DIR [options]"
+    command.set_defaults(settle=partial(_settle_model, command))
+    add = command.add_argument
+    add("config", nargs="?", help="a model's config: a file, or mmpose::PATH")
+    add("checkpoint", nargs="?", help="its weights: a file or a URL")
+    add("inputs", nargs="*", metavar="input", help="folders, images, videos and COCO files")
+    add(
+        "--model",
+        metavar="NAME|DIR",
+        help="in place of those two: human, body26, wholebody, hand, face, animal, rtmo or another "
+        "of MMPose's names; or a folder that `adapt` or `train` wrote",
     )
-    command.add_argument("--out", metavar="DIR", required=True, help="a new folder")
-    command.add_argument("--csv", action="store_true", help="a DeepLabCut table for each video")
-    command.add_argument("--video", action="store_true", help="an overlay for each video")
-    _add_boxes(command)
+    add("--out", metavar="DIR", required=True, help="a new folder")
+    add = command.add_argument_group("results for each video").add_argument
+    add("--csv", action="store_true", help="DeepLabCut's table, as text")
+    add("--h5", action="store_true", help="DeepLabCut's table, as HDF5")
+    add("--slp", action="store_true", help="a SLEAP project")
+    add("--video", action="store_true", help="an overlay")
+    add("--no-smooth", dest="smooth", action="store_false", help="do not steady the tracks")
+    add = _add_boxes(command).add_argument
+    add(
+        "--first-box",
+        action="append",
+        metavar="X,Y,W,H|FILE",
+        help="where to begin to follow a body (default: search for it); may be repeated",
+    )
+    add("--bodies", type=int, metavar="N", help="how many to search for and follow (default: 1)")
+    add(
+        "--detect-every",
+        type=int,
+        metavar="N",
+        help="the most frames from one detection to the next (default: those of 0.2 s)",
+    )
+
+
+def _settle_model(command: argparse.ArgumentParser, options: dict[str, Any]) -> None:
+    """With --model, every positional argument is an input."""
+    if options["model"] is not None:
+        first = [options["config"], options["checkpoint"]]
+        if first[0] and first[0].endswith(".py"):
+            command.error("give either --model, or a config and a checkpoint")
+        inputs = [each for each in (*first, *options["inputs"]) if each is not None]
+        options.update(config=None, checkpoint=None, inputs=inputs)
+    if not options["inputs"]:
+        command.error(
+            "give --model NAME|DIR or else a config and a checkpoint, and then the inputs"
+        )
 
 
 def _add_training(command: argparse.ArgumentParser, minutes: int) -> Any:

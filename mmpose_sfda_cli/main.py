@@ -13,6 +13,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run the command that `argv` names."""
     options = vars(parser().parse_args(argv))
     command = options.pop("function")
+    if settle := options.pop("settle", None):
+        settle(options)
     warnings.filterwarnings("ignore", module=r"mm(engine|cv|det|pose)\.|torch\.")
     warnings.simplefilter("ignore", SyntaxWarning)  # in mmdet, where nothing has compiled it yet
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name each damaged file ourselves

@@ -29,6 +29,13 @@ def _predict(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     if skipped := list(result["skipped"].values()):
         yield f"Left out {len(skipped)} file(s), whole or in part, which summary.json lists:"
         yield from (f"  {cause}" for cause in skipped[:_MOST_LISTED])
+    if videos := list(result["videos"].values()):
+        counts = (
+            sum(v.get("tracks", 0) for v in videos),
+            sum(len(v.get("cuts", ())) for v in videos),
+        )
+        if counts[0]:  # a run of an earlier release has none
+            yield "{} track(s) and {} cut(s) in {} video(s)".format(*counts, len(videos))
     yield "Time: " + ", ".join(f"{name} {value:.0f} s" for name, value in result["seconds"].items())
     yield (
         f"{result['instances']} poses, with boxes from {' and '.join(result['boxes'])}: "
@@ -39,6 +46,7 @@ def _predict(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
 def _adapt(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     yield from _predict(result, options)
     yield f"Model: {os.path.join(options['out'], 'adapted.pth')}, with config.py beside it"
+    yield f"To use it, give `predict` the option --model {shlex.quote(options['out'])}"
     yield f"Report: {os.path.join(options['out'], 'report.html')}"
     if val := result["val"]:
         count = sum(each is not None for each in val["after"]["keypoints"])

@@ -60,11 +60,14 @@ class Detector:
 
     On a CPU, a long job moves to a faster engine that agrees with fp32: see `Fastest`.
 
+    Args:
+        unnamed: How many classes it may be taken to have, if neither file names them.
+
     Example:
         >>> Detector("mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py", "rtmdet.pth")(image)
     """
 
-    def __init__(self, config: str | Path, checkpoint: str | Path) -> None:
+    def __init__(self, config: str | Path, checkpoint: str | Path, unnamed: int = 0) -> None:
         settings = Config(read_config(config).to_dict())  # with any imported class as its name
         kind = str(settings.get("model", {}).get("type"))
         with DefaultScope.overwrite_default_scope("mmdet"), explaining_config_errors(config):
@@ -82,7 +85,7 @@ class Detector:
         load_strictly(network, estimator_weights(contents), checkpoint)
         meta = contents.get("meta", {})
         named = map(_classes_in, (meta.get("dataset_meta"), meta, *listed))
-        self.classes = next(filter(None, named), [])
+        self.classes = next(filter(None, named), [""] * unnamed)
         if not self.classes:
             raise InputError(
                 f"Neither {checkpoint} nor {config} names the detector's classes. Give the "

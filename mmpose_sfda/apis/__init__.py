@@ -4,6 +4,7 @@ from mmpose_sfda.apis.adapting import AdaptSummary, adapt
 from mmpose_sfda.apis.browsing import browse
 from mmpose_sfda.apis.conversion import convert_voxelpose
 from mmpose_sfda.apis.demos import DemoSummary, demo
+from mmpose_sfda.apis.estimating import PoseEstimator, Poses
 from mmpose_sfda.apis.exports import export
 from mmpose_sfda.apis.first_model import TrainSummary, train
 from mmpose_sfda.apis.predicting import PredictSummary, predict
@@ -18,6 +19,8 @@ from mmpose_sfda.apis.suggesting import SuggestSummary, suggest
 __all__ = [
     "AdaptSummary",
     "DemoSummary",
+    "PoseEstimator",
+    "Poses",
     "PredictSummary",
     "RigCalibrateSummary",
     "RigCheckSummary",

@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Any, cast
 
 from mmpose_sfda.adaptation.predictor import Predictor
-from mmpose_sfda.apis.boxes import BoxOptions, Categories, find_instances
+from mmpose_sfda.apis.box_options import Boxes, BoxOptions, Categories, FirstBoxes
 from mmpose_sfda.apis.comparing import compare
 from mmpose_sfda.apis.exports import export
-from mmpose_sfda.apis.inference import run_model
+from mmpose_sfda.apis.finding import Finding
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.labels import check_apart, read_labelled
+from mmpose_sfda.apis.models import choose_model
 from mmpose_sfda.apis.predicting import (
     Inputs,
     PredictSummary,
-    as_list,
-    describe_inputs,
+    VideoResults,
+    describe_results,
+    required,
     write_predictions,
 )
 from mmpose_sfda.apis.recipes import Recipe
@@ -32,7 +34,6 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_text
 from mmpose_sfda.io.footage import find_footage
 from mmpose_sfda.io.results import write_summary
-from mmpose_sfda.skeletons.names import is_human
 from mmpose_sfda.visualization.report import report
 
 _MINUTES = 10
@@ -42,6 +43,7 @@ class AdaptSummary(PredictSummary):
     """What `adapt` writes to `summary.json`, beside what `predict` does."""
 
     recipe: str
+    usual_boxes: dict[str, Any] | None  # how `--model` finds boxes for the result, unless told
     seed: int
     steps: int
     labelled: int  # instances whose labels joined the training
@@ -77,11 +79,12 @@ def _training_in_version_1(recipe: Recipe, length: Length, seed: int) -> str:
 
 @isolated()
 def adapt(
-    config: str | Path,
-    checkpoint: str | Path,
-    inputs: Inputs,
-    out: str | Path,
+    config: str | Path | None = None,
+    checkpoint: str | Path | None = None,
+    inputs: Inputs | None = None,
+    out: str | Path | None = None,
     *,
+    model: str | Path | None = None,
     recipe: str | Path = "default",
     cfg_options: Mapping[str, Any] | None = None,
     minutes: float | None = None,
@@ -90,11 +93,17 @@ def adapt(
     labelled: str | Path | None = None,
     val: str | Path | None = None,
     resume: bool = False,
+    smooth: bool = True,
     csv: bool = False,
+    h5: bool = False,
+    slp: bool = False,
     video: bool = False,
     device: str | None = None,
-    boxes: str | Path | None = None,
+    boxes: Boxes | None = None,
+    first_box: FirstBoxes | None = None,
+    bodies: int | None = None,
     detector: Sequence[str | Path] | None = None,
+    detect_every: int | None = None,
     categories: Categories | None = None,
     min_score: float = 0.3,
     calibration: str | Path | None = None,
@@ -115,8 +124,9 @@ def adapt(
         labelled: A COCO file whose keypoints join the training.
         val: A COCO file whose keypoints are only reported on.
         resume: Continue the run in `out`, if there is one. A finished run only gets the results
-            that `csv`, `video` and `val` ask for.
-        csv, video, device, boxes, detector, categories, min_score: As for `predict`.
+            that `csv`, `h5`, `slp`, `video` and `val` ask for.
+        model, smooth, csv, h5, slp, video, device: As for `predict`.
+        boxes, first_box, bodies, detector, detect_every, categories, min_score: Likewise.
         calibration: That of the rig whose cameras took the `inputs`. The labels are then the
             reprojections of 3D poses.
         units, up, image_size, offsets, cameras: As for `rig_check`.
@@ -126,7 +136,9 @@ def adapt(
         >>> print(summary["verdict"])
     """
     rig = CameraOptions(units, up, image_size, offsets, cameras)
-    finding = BoxOptions(boxes, detector, categories, min_score)
+    inputs, out = required(inputs, out)
+    options = BoxOptions(boxes, detector, categories, min_score, first_box, bodies, detect_every)
+    wanted = VideoResults(csv, h5, slp, video)
     length, method = Length.of(minutes, iters, _MINUTES), Recipe(recipe, dict(cfg_options or {}))
     if rig != CameraOptions() and not calibration:
         raise InputError("--units, --up, --image-size, --offset and --camera need --calibration.")
@@ -135,25 +147,26 @@ def adapt(
         training = Training(method.read(), length, seed)
         if calibration:
             with_rig(training.recipe, Path())
+        config, checkpoint, usual_boxes = choose_model(config, checkpoint, model)
         source = Predictor(config, checkpoint)
         clock = [time.perf_counter()]
-        footage = find_footage(as_list(inputs))
-        known, tested = (read_labelled(f, source, finding) if f else None for f in (labelled, val))
+        footage = find_footage(inputs)
+        options.default_to(usual_boxes, footage)
+        known, tested = (read_labelled(f, source, options) if f else None for f in (labelled, val))
         used = {k: asdict(v.use) for k, v in dict(labelled=known, val=tested).items() if v}
         if known and tested:
             check_apart(known, tested)
-        settings = finding.boxes, *(finding.detector or ()), finding.categories, finding.min_score
         own = training.recipe.to_dict() if method.file else [recipe, sorted(method.options.items())]
         record = {
             "the model": fingerprint(source.source, checkpoint),
-            "the footage": fingerprint(footage, *as_list(inputs)),
-            "the boxes": fingerprint(*settings),
+            "the footage": fingerprint(footage, *inputs),
+            "the boxes": fingerprint(*options.settings),
             "the labelled images": fingerprint(labelled, known and known.footage),
             "the recipe, length or seed": fingerprint([own, *length, seed]),
         }
         clips = None
         if calibration:
-            recording, clips = rig.clips(calibration, as_list(inputs), footage)
+            recording, clips = rig.clips(calibration, inputs, footage)
             record["the rig"] = fingerprint(
                 [each.tolist() for each in (*clips.rig.cameras, clips.views, clips.starts)]
             )
@@ -162,9 +175,9 @@ def adapt(
         training_then = _training_in_version_1(method, length, seed)
         old = [record | {"the boxes": typed, "the recipe, length or seed": training_then}]
         earlier = run_folder.finished(record, old) or {}
-        if earlier and not (csv or video or val):
+        if earlier and not (wanted or val):
             return cast(AdaptSummary, earlier)
-        instances, origins = find_instances(footage, finding, is_human(source.names))
+        instances = (finding := Finding(source, footage, options)).instances()
         with run_folder.claimed(record, old) as folder:
             clock.append(time.perf_counter())
             if clips:
@@ -174,8 +187,8 @@ def adapt(
             last, run = training.run(source, checkpoint, instances, known, clips, folder)
             clock.append(time.perf_counter())
             adapted = _exported(folder, last)
-            predictions = run_model(adapted, instances)
-            write_predictions(folder, adapted, predictions, csv, video)
+            predictions = finding.poses(adapted, smooth)
+            write_predictions(folder, adapted, predictions, wanted)
             clock.append(time.perf_counter())
             adapted.mirror = run.pop("mirror")
             figures, pictures = compare(source, adapted, footage, folder / "crops.npz", tested)
@@ -183,7 +196,8 @@ def adapt(
             stages = ("boxes", "adaptation", "prediction", "report")
             summary = dict(
                 **source.layout,
-                **describe_inputs(predictions.instances, origins),
+                **describe_results(predictions, finding.origins),
+                usual_boxes=options.reusable or usual_boxes,
                 recipe=str(recipe),
                 labels_used=earlier.get("labels_used", {}) | used,
                 **run,

@@ -95,9 +95,10 @@ def _read_results(path: str | Path) -> _Results:
         layout = Layout.listed(summary["keypoints"], summary["links"])
         clips = {clip.name: n for n, clip in enumerate(footage.clips)}
         found = [
-            (clips[name], each.get("frame", 0), each.get("track_id", 0), each["keypoints"])
+            (clips[name], each.get("frame", 0), each.get("track_id", 0), pose)
             for each in read_json(folder / "predictions.json")
             if (name := each.get("video") or each["file_name"]) in clips
+            for pose in [each.get("raw_keypoints", each["keypoints"])]  # jitter shows doubt
         ]
         if not found:
             raise InputError(f"{folder} has no pose in the files that are there. Predict again.")

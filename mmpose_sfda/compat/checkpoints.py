@@ -4,20 +4,18 @@ torch refuses them, for their log history and numpy arrays. It gets a short list
 """
 
 import collections
-import hashlib
 import os
 import re
 import stat
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 import numpy as np
 import torch
-from mmengine.dist import barrier, get_local_rank
 from mmengine.logging import HistoryBuffer
 
 from mmpose_sfda.compat import pickles
+from mmpose_sfda.compat.downloads import downloaded
 from mmpose_sfda.compat.protocols import safely_readable
 from mmpose_sfda.compat.stand_ins import STAND_INS
 from mmpose_sfda.errors import InputError, check_version
@@ -65,23 +63,6 @@ def _load(path: Path, map_location: Any) -> Any:
         return torch.load(safely_readable(path), map_location, weights_only=True)
 
 
-def _download(url: str) -> Path:
-    name = Path(urlparse(url).path).name
-    if not re.search("-[0-9a-f]{8}", name):  # two addresses may both end in model.pth
-        name = f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{name}"
-    path = Path(torch.hub.get_dir(), "checkpoints", name)
-    if get_local_rank() == 0 and not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            torch.hub.download_url_to_file(url, str(path))
-        except OSError as error:
-            raise InputError(
-                f"Could not download {url} ({error}). Save it as {path}, or name a local file."
-            ) from error
-    barrier()
-    return path
-
-
 def is_readable_file(path: Path) -> bool:
     """Whether `path` is a file. One that this user may not read, or reach, is an `InputError`."""
     try:
@@ -116,7 +97,8 @@ def read_checkpoint(path: Path, map_location: Any = "cpu") -> Any:
 def load_checkpoint(filename: str | os.PathLike, map_location: Any = "cpu") -> dict[str, Any]:
     """The contents of a checkpoint file or URL, less the config that a resume would run."""
     name = os.fspath(filename)
-    path = _download(name) if re.match("https?://", name) else Path(name).expanduser()
+    is_url = re.match("https?://", name)
+    path = downloaded(name, read_checkpoint) if is_url else Path(name).expanduser()
     if not is_readable_file(path):
         raise InputError(f"The checkpoint {path} does not exist. Name a .pth file that does.")
     checkpoint = read_checkpoint(path, map_location)

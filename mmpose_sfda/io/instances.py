@@ -1,5 +1,6 @@
 """Where in the footage each person or animal is."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -37,6 +38,10 @@ class Instances:
     def evenly(self, count: int) -> Instances:
         """At most `count` of them, spread over the footage."""
         return Instances(self.footage, evenly(self.rows, count))
+
+    def of_clip(self, index: int) -> slice:
+        """The rows of one clip."""
+        return slice(*(bisect_left(self.rows["clip"], each) for each in (index, index + 1)))
 
     def images(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each frame that decodes, with its rows. Every box in them is a number."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmpose_sfda.geometry.tracking import body_sizes, matches, mean_distances
+from mmpose_sfda.geometry.tracking import Course, matches
 from mmpose_sfda.geometry.windows import windows
 from mmpose_sfda.multiview.lasting import Moment
 from mmpose_sfda.multiview.tracklets import Linked
@@ -14,10 +14,8 @@ from mmpose_sfda.multiview.tracklets import Linked
 _REACH = 0.5  # how far from its course a body may be found, as a share of its size
 _DRIFT = 0.5  # and how much farther at the end of the time for which it is remembered
 _STRIDE = 0.125  # and how much farther for each frame in which one camera followed it
-_RECENT = 0.125  # its speed is the mean over this share of the time for which it is remembered
 _SHARED = 0.5  # how much nearer a body counts if all its tracklets go on
 _DISAGREE = 0.1  # the mismatch from which two poses are not of one body
-_SPEEDS = np.array([1, 0.5, 0])  # a hidden body may go on, slow down or stop
 
 
 Roster = dict[int, np.ndarray]  # by id, the (V,) slots of each body's 2D poses in a frame, or -1
@@ -35,31 +33,11 @@ class _Claim(NamedTuple):
 
 
 @dataclass
-class _Track:
-    frame: int  # the last in which two views placed it
-    seen: int  # the last in which any view showed it
-    joints: np.ndarray  # (K, 3)
+class _Track(Course):
+    """Its course goes by the frames in which two views placed it."""
+
+    seen: int  # the last frame in which any view showed it
     tracklets: np.ndarray  # (V,) the last of each view
-    shift: np.ndarray  # (3,) its recent movement,
-    span: float = 0  # and the frames that this took. Both fade.
-
-    def distances(self, frame: int, joints: np.ndarray) -> np.ndarray:
-        """(N,) how far (N, K, 3) bodies lie from this one's course, as a share of its size."""
-        ahead = self.shift / max(self.span, 1) * (frame - self.frame)
-        guesses = self.joints + _SPEEDS[:, None, None] * ahead
-        size = np.fmax(body_sizes(joints), body_sizes(self.joints)).clip(1e-9)
-        slowed = 0.2 * (1 - _SPEEDS) * np.linalg.norm(ahead)
-        return (mean_distances(joints, guesses) + slowed).min(axis=1) / size
-
-    def advance(self, frame: int, joints: np.ndarray, tracklets: np.ndarray, memory: int) -> None:
-        """Take in a new sighting. Joints that it lacks move with the rest."""
-        steps = (joints - self.joints)[np.isfinite(joints[:, 0] + self.joints[:, 0])]
-        step = np.median(steps, axis=0) if len(steps) else np.zeros(3)
-        kept = np.exp((self.frame - frame) / (_RECENT * memory))
-        self.shift, self.span = kept * self.shift + step, kept * self.span + frame - self.frame
-        self.joints = np.where(np.isfinite(joints), joints, self.joints + step)
-        self.tracklets = np.where(tracklets >= 0, tracklets, self.tracklets)
-        self.frame = self.seen = frame
 
 
 def _matched(
@@ -99,9 +77,11 @@ def identified(moments: Iterable[Moment], memory: int) -> Iterator[tuple[Moment,
         ids, repeats = _matched(moment, tracks, memory)
         for row in np.flatnonzero(~repeats).tolist():
             if row in ids:
-                tracks[ids[row]].advance(now, moment.joints[row], tracklets[row], memory)
+                (track := tracks[ids[row]]).advance(now, moment.joints[row], memory)
+                track.tracklets = np.where(tracklets[row] >= 0, tracklets[row], track.tracklets)
+                track.seen = now
             else:
-                tracks[count] = _Track(now, now, moment.joints[row], tracklets[row], np.zeros(3))
+                tracks[count] = _Track(now, moment.joints[row], now, tracklets[row])
                 ids[row], count = count, count + 1
         free = set(moment.seen.tracklets[moment.seen.steady]) - set(tracklets.flat)
         for track in tracks.values():

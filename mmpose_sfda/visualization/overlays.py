@@ -1,6 +1,8 @@
 """Skeletons drawn on BGR images, and sheets of such images."""
 
+import colorsys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import cv2
@@ -38,14 +40,33 @@ def overlay(
 
 
 def overlay_all(
-    image: np.ndarray, poses: Iterable[np.ndarray], metainfo: dict[str, Any], height: int = 1080
+    image: np.ndarray,
+    poses: Iterable[np.ndarray],
+    metainfo: dict[str, Any],
+    tracks: Sequence[int] = (),
+    height: int = 1080,
 ) -> np.ndarray:
-    """A copy of `image`, at most `height` high, with the likely keypoints of (K, 3) poses."""
+    """A copy of `image`, at most `height` high, with the likely keypoints of (K, 3) poses.
+
+    Each pose has the number of its track above it, if `tracks` are given.
+    """
     small = resized(image, min(height, len(image)))
-    for pose in poses:
-        xy = (pose[:, :2] + 0.5) * (len(small) / len(image)) - 0.5
-        draw_pose(small, xy, metainfo, pose[:, 2] >= LIKELY)
+    for pose, track in zip_longest(poses, tracks):
+        xy, shown = (pose[:, :2] + 0.5) * (len(small) / len(image)) - 0.5, pose[:, 2] >= LIKELY
+        draw_pose(small, xy, metainfo, shown)
+        if track is not None and shown.any():
+            _draw_number(small, track, np.array([np.median(xy[shown, 0]), xy[shown, 1].min()]))
     return small
+
+
+def _draw_number(image: np.ndarray, number: int, above: np.ndarray) -> None:
+    scale = max(0.5, len(image) / 900)
+    (width, height), _ = cv2.getTextSize(str(number), cv2.FONT_HERSHEY_SIMPLEX, scale, 2)
+    corner = (above - [width / 2, 10]).clip([0, height], np.array(image.shape[1::-1]) - [width, 0])
+    rgb = colorsys.hsv_to_rgb(0.15 + number * 0.618, 0.8, 255)  # the golden angle parts neighbours
+    x, y = corner.astype(int).tolist()
+    cv2.rectangle(image, (x - 2, y - height - 2), (x + width + 2, y + 3), rgb[::-1], -1)
+    cv2.putText(image, str(number), (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, 0, 1, cv2.LINE_AA)
 
 
 def draw_pose(

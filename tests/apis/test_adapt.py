@@ -249,7 +249,7 @@ def test_the_detector_runs_once(model, images, tmp_path, monkeypatch):
         classes = ("person", "horse")
 
         def __init__(self, *_):
-            pass
+            self.expect = lambda count: None
 
         def __call__(self, image):
             seen.append(image.shape)

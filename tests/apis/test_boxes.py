@@ -269,7 +269,7 @@ def test_whole_frames_and_a_detector_replace_a_coco_inputs_boxes(images, tmp_pat
         classes = ("person", "horse")
 
         def __init__(self, *_):
-            pass
+            self.expect = lambda count: None
 
         def __call__(self, _):
             return np.array([[1, 2, 30, 40, 0.9, 0], [5, 6, 70, 80, 0.9, 1]])

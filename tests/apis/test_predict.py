@@ -36,7 +36,13 @@ def test_every_result_keeps_the_frames_numbers_and_times(model, tmp_path):
         summary == read(out / "summary.json") and set(summary) == PredictSummary.__required_keys__
     )
     assert not summary["skipped"] and summary["videos"]["a.mp4"] == dict(
-        frames=11, fps=750.13, size=[128, 64], duration=round(11 / 750.13, 6), dropped=[[5, 7]]
+        frames=11,
+        fps=750.13,
+        size=[128, 64],
+        duration=round(11 / 750.13, 6),
+        dropped=[[5, 7]],
+        cuts=[],
+        tracks=1,
     )
     results = read(out / "predictions.json")
     moments = [(n, round(n / 750.13, 6), 0) for n in KEPT]

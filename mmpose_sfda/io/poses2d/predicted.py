@@ -61,7 +61,8 @@ def predicted_clips(folder: Path) -> dict[Path, Callable[[], Poses2D]]:
                 numbers = [places[each["file_name"]] for each in own]
                 video, covered = None, np.unique(list(places.values()))
             for number, each in zip(numbers, own):
-                frames[number].append(each["keypoints"])
+                # A rig judges the noise of its poses, which smoothing would hide.
+                frames[number].append(each.get("raw_keypoints", each["keypoints"]))
             poses = Poses2D.of_frames(path, frames, layout, covered)
         return replace(poses, footage=root / clip, size=video.size if video else None, video=video)
 
