@@ -246,7 +246,9 @@ def parser() -> argparse.ArgumentParser:
     _add_footage(_command(commands, "predict", "Find the poses in your footage."))
 
     add_train(first := _command(commands, "train", "Train a first model on labelled frames."))
-    _add_training(first, minutes=10)
+    _add_training(first, minutes=10).add_argument(
+        "--cfg-options", nargs="+", type=_setting, metavar="KEY=VALUE", help="changes to the recipe"
+    )
     add_suggest(_command(commands, "suggest", "Choose the frames most worth labelling."))
 
     text = "Work with several cameras."

@@ -50,17 +50,23 @@ def train_message(result: dict[str, Any], options: dict[str, Any]) -> Iterator[s
     yield f"Trained for {result['steps']} steps. " + (
         f"In a mirror these swap: {pairs}." if pairs else "No picture was mirrored."
     )
+    if footage := result["footage"]:
+        yield f"Footage: {footage['verdict']}"
+        if before := footage.get("held_out_before"):
+            yield f"Before the footage, the held-out error was {before['error']:.1f} px."
     if tested := result["held_out"]:
         yield (
             f"Error on {len(tested['frames'])} held-out frame(s): {tested['error']:.1f} px on "
             f"average, and a median of {tested['median']:.1f}. A body is about "
             f"{result['body_size']:.0f} px long."
         )
+        if tested["found"] < 1:
+            yield f"It found {tested['found']:.0%} of the bodies. Train longer, or label more."
         yield f"Picture: {os.path.join(options['out'], 'held_out.png')}"
     else:
         yield "No frame was held out, so the model's error is not known."
     folder = shlex.quote(options["out"])
-    yield f"To use it, give `predict` the options --model {folder} --boxes follow"
+    yield f"To use it, give `predict` the option --model {folder}"
 
 
 def suggest_message(result: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """From a lab's labelled frames to a first model, in one call."""
 
+import contextlib
 import hashlib
+import math
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, cast
@@ -18,9 +20,12 @@ from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.predicting import Inputs, as_list
 from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
 from mmpose_sfda.apis.running import Length
+from mmpose_sfda.apis.unlabelled_footage import adapt_first_model
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.backbones import read_backbone
+from mmpose_sfda.io.files import atomic
+from mmpose_sfda.io.footage import find_footage
 from mmpose_sfda.io.labels import Labels, read_labels
 from mmpose_sfda.io.labels.base import PRESENT
 from mmpose_sfda.io.labels.prepared import PreparedLabels
@@ -29,7 +34,7 @@ from mmpose_sfda.skeletons.habits import nearest_links
 from mmpose_sfda.skeletons.layout import Layout
 
 _MINUTES, _MOST_HELD_OUT = 10, 200
-_SCRATCH = ".training"
+_STEPS_FOR_ONE = 8  # steps on the labels, for each on the footage, which takes four times as long
 
 
 class TrainSummary(TypedDict):
@@ -39,7 +44,7 @@ class TrainSummary(TypedDict):
     keypoints: list[str]  # their names, in the model's order
     links: list[list[int]]  # the skeleton, as pairs of indices
     flip_pairs: list[list[str]]  # empty if no picture was mirrored
-    bodies: int  # the most that are labelled in one frame
+    usual_boxes: dict[str, Any]  # how `--model` finds the bodies, and how many, unless told
     body_size: float  # the median length of a body, in pixels
     labels: list[str]  # the files
     frames: int  # that it trained on
@@ -51,6 +56,7 @@ class TrainSummary(TypedDict):
     rotation: float  # of the training views, in degrees either way
     steps: int
     seed: int
+    footage: dict[str, Any] | None  # whether the model was `adapted` to it, and the `verdict`
     held_out: HeldOut | None
     seconds: dict[str, float]  # by stage
 
@@ -106,7 +112,7 @@ def _describe(files: Inputs, known: Labels, used: PreparedLabels) -> dict[str, A
     seen = (used.poses[..., 2] == PRESENT).any(axis=0)
     unseen = ", ".join(name for name, has in zip(known.layout.keypoints, seen) if not has)
     return dict(
-        bodies=int(np.bincount(used.frames).max()),
+        usual_boxes=dict(boxes="follow", bodies=used.most_bodies),
         body_size=float(np.median(used.lengths)),
         labels=[str(Path(each).expanduser().absolute()) for each in as_list(files)],
         frames=len(used.images),
@@ -124,6 +130,27 @@ def _announce(facts: dict[str, Any], layout: Layout, tested: PreparedLabels | No
     for cause, count in facts["left_out"].items():
         print(f"  Left out: {count} frame(s) {cause}.")
     print("".join(f"  Note: {note}.\n" for note in facts["notes"]), end="", flush=True)
+
+
+def _lengths(length: Length, has_footage: bool) -> tuple[Length, Length]:
+    """How long to train on the labels, and then how long to adapt to the footage."""
+    if not has_footage:
+        return length, length
+    if length.minutes:
+        return Length(2 / 3 * length.minutes, None), Length(length.minutes / 3, None)
+    return length, Length(None, math.ceil((length.iters or 0) / _STEPS_FOR_ONE))
+
+
+@contextlib.contextmanager
+def _scratch(run: RunFolder) -> Iterator[Path]:
+    """A folder for what only a resumed run needs. It goes, with the checkpoints, on success."""
+    path = run.path / ".training"
+    if path.exists() and not run.has_begun:  # of other labels, perhaps
+        shutil.rmtree(path)
+    yield path
+    shutil.rmtree(path)
+    for each in (*run.path.glob("iter_*.pth"), run.path / "last_checkpoint"):
+        each.unlink()
 
 
 @isolated()
@@ -153,7 +180,7 @@ def train(
         backbone: One of timm's ResNets by name, which is downloaded, or a file of its weights.
         input_size: The side of the network's crops, in pixels. Default: by the bodies' size.
         cfg_options: Changes to `configs/_base_/recipes/first_model.py`.
-        minutes: The time to train; 10 unless `iters` gives the steps.
+        minutes: The time to train; 10 unless `iters` gives the steps. `footage` takes a third.
         resume: Continue the run in `out`, if there is one.
         device: `"cpu"` or `"cuda:N"`. Default: a GPU if there is one.
 
@@ -165,46 +192,51 @@ def train(
         >>> summary["flip_pairs"], round(summary["held_out"]["error"])
         ([['leftear', 'rightear']], 3)
     """
-    length, run_folder = Length.of(minutes, iters, _MINUTES), RunFolder(out, resume)
+    first, second = _lengths(Length.of(minutes, iters, _MINUTES), bool(footage))
     if not 0 <= hold_out < 1:
         raise InputError(f"--hold-out is a share from 0 to under 1, such as 0.1, not {hold_out}.")
-    clock = [time.perf_counter()]
+    run_folder, start = RunFolder(out, resume), time.perf_counter()
     known = read_labels(as_list(labels))
     given = _read_val(val, known) if val else None
+    clips = find_footage(as_list(footage)) if footage else None
     with on_device(device):
         options = dict(cfg_options or {})
-        training = FirstTraining(read_backbone(backbone), length, seed, input_size, options)
+        training = FirstTraining(read_backbone(backbone), first, seed, input_size, options)
         record = {
             "the labels": fingerprint([_digest(known), _digest(given), hold_out]),
+            "the footage": fingerprint(clips),
             "the backbone": fingerprint(training.backbone.path),
-            "the settings, length or seed": fingerprint([input_size, options, *length, seed]),
+            "the settings, length or seed": fingerprint([input_size, options, *first, seed]),
         }
         if earlier := run_folder.finished(record):
             return cast(TrainSummary, earlier)
-        with run_folder.claimed(record) as folder:
-            scratch = folder / _SCRATCH
+        with run_folder.claimed(record) as folder, _scratch(run_folder) as scratch:
             every = PreparedLabels.of(known.frames, scratch / "frames", known.left_out)
             used, tested = _split(every, 0 if given else hold_out, seed)
             if given:
-                tested = PreparedLabels.of(given.frames, scratch / "val", known.left_out)
+                tested = PreparedLabels.of(given.frames, scratch / "val", given.left_out)
+                known.left_out.update({f"of --val {why}": n for why, n in given.left_out.items()})
             layout, facts = _drawable(known.layout, used), _describe(labels, known, used)
             _announce(facts, layout, tested)
-            clock.append(time.perf_counter())
+            clock = dict(labels=time.perf_counter())
             facts |= training.run(used, layout, folder, scratch)
-            clock.append(time.perf_counter())
-            model, figures = Predictor(scratch / "config.py", scratch / "model.pth"), None
+            clock["training"], weights, outcome = time.perf_counter(), scratch / "model.pth", None
+            if footage and clips:
+                inputs = as_list(footage)
+                weights, outcome = adapt_first_model(scratch, used, clips, inputs, second, seed)
+                if tested and outcome["adapted"]:
+                    before = Predictor(scratch / "config.py", scratch / "model.pth")
+                    outcome["held_out_before"] = held_out.figures(before, tested)[0]
+                clock["footage"] = time.perf_counter()
+            model, figures = Predictor(scratch / "config.py", weights), None
             if tested:
-                poses = held_out.poses_in(model, tested)
-                figures = held_out.figures(poses, tested, model.names)
+                figures, poses = held_out.figures(model, tested)
                 held_out.draw(folder / "held_out.png", model, poses, tested)
-            for name in ("config.py", "model.pth"):
-                (scratch / name).replace(folder / name)
-            clock.append(time.perf_counter())
-            stages = ("labels", "training", "testing")
-            facts |= dict(backbone=str(backbone), held_out=figures)
-            seconds = {name: b - a for name, a, b in zip(stages, clock, clock[1:])}
+            for name, path in {"config.py": scratch / "config.py", "model.pth": weights}.items():
+                with atomic(folder / name) as copy:
+                    shutil.copyfile(path, copy)
+            clock["testing"] = time.perf_counter()
+            facts |= dict(backbone=str(backbone), footage=outcome, held_out=figures)
+            seconds = dict(zip(clock, np.diff([start, *clock.values()]).tolist()))
             summary = write_summary(folder, dict(**model.layout, **facts, seconds=seconds))
-            shutil.rmtree(scratch)
-            for path in (*folder.glob("iter_*.pth"), folder / "last_checkpoint"):
-                path.unlink()
-            return cast(TrainSummary, summary)
+    return cast(TrainSummary, summary)

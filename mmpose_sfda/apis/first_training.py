@@ -103,9 +103,10 @@ class FirstTraining:
             "randomness.seed": self.seed,
         }
         last, state = train_to_end(config, folder, options, "Training")
-        with tempfile.TemporaryDirectory(dir=scratch) as exported:
-            for path, name in zip(export(begun, last, exported), ("config.py", "model.pth")):
-                path.replace(scratch / name)
+        if not (scratch / "model.pth").exists():
+            with tempfile.TemporaryDirectory(dir=scratch) as exported:
+                for path, name in zip(export(begun, last, exported), ("config.py", "model.pth")):
+                    path.replace(scratch / name)
         dataset = config.train_dataloader.dataset
         swaps = {each["name"]: each["swap"] for each in dataset.metainfo.keypoint_info.values()}
         return dict(

@@ -196,7 +196,7 @@ def suggest(results: str | Path, out: str | Path, *, count: int = 20) -> Suggest
     for row, image in found.pictures(chosen, "Writing frames"):
         poses = found.poses[found.bodies(row)].copy()
         if row in shown:
-            tiles[row] = resized(overlay_all(image, poses, metainfo, 2 * _HEIGHT), _HEIGHT)
+            tiles[row] = resized(overlay_all(image, poses, metainfo, height=2 * _HEIGHT), _HEIGHT)
         poses[poses[..., 2] < LIKELY, :2] = np.nan
         write_image(folder / names[row], image)
         likely = poses[np.isfinite(poses[..., 0]).any(axis=1)]

@@ -24,6 +24,12 @@ __all__ = [
 def _read(path: Path) -> Labels:
     if not path.is_dir():
         check_readable(path)
+    config = deeplabcut.project_folder(path) / "config.yaml"
+    if os.path.isfile(config) and not LABEL_FORMATS.match(path):
+        raise InputError(
+            f"The project {path} has no labels yet: no labeled-data/*/CollectedData_*.csv or .h5. "
+            "Label some frames, and save them."
+        )
     return LABEL_FORMATS.find(path).read(path)
 
 

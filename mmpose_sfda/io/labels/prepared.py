@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,9 @@ class PreparedLabels:
                 left_out["whose labels lie outside the picture"] += 1
                 continue
             if frame.number is not None:
-                write_image(path := folder / f"{len(kept):06d}.png", image)
+                path = folder / f"{len(kept):06d}.png"
+                if not path.exists():  # a resumed run has it, and tells its inputs by their times
+                    write_image(path, image)
             drawn = np.full((len(poses), 4), np.nan) if frame.boxes is None else frame.boxes
             kept.append((path, str(frame), size, poses[seen], drawn[seen]))
         if beyond > _OUTSIDE * (beyond + sum((each[3][..., 2] == PRESENT).sum() for each in kept)):
@@ -88,16 +91,21 @@ class PreparedLabels:
         )
 
     @property
+    def most_bodies(self) -> int:
+        """In one frame."""
+        return int(np.bincount(self.frames).max())
+
+    @cached_property
     def xy(self) -> np.ndarray:
         """(N, K, 2) the keypoints, with NaN for those that are not present."""
         return np.where(self.poses[..., 2:] == PRESENT, self.poses[..., :2], np.nan)
 
-    @property
+    @cached_property
     def centres(self) -> np.ndarray:
         """(N, 2) the middle of each body's keypoints."""
         return (np.nanmin(self.xy, axis=1) + np.nanmax(self.xy, axis=1)) / 2
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         """(N,) how far each body reaches. One that is partly labelled is taken for larger."""
         own, counts = lengths(self.xy), (self.poses[..., 2] == PRESENT).sum(axis=1)
@@ -116,7 +124,7 @@ class PreparedLabels:
     def write(self, path: Path) -> None:
         """Write an .npz file."""
         with atomic(path) as scratch:
-            np.savez(scratch, **vars(self) | dict(images=list(map(os.path.abspath, self.images))))
+            np.savez(scratch, **asdict(self) | dict(images=list(map(os.path.abspath, self.images))))
 
     @classmethod
     def read(cls, path: Path) -> PreparedLabels:
