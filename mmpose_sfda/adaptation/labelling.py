@@ -10,11 +10,13 @@ from mmengine.registry import Registry
 from torch import Tensor
 
 from mmpose_sfda.adaptation.pool import Pool
+from mmpose_sfda.geometry.consensus import fuse
 from mmpose_sfda.geometry.views import Keypoints
 from mmpose_sfda.io.sampling import evenly
 
 LABELLERS = Registry("labeller", scope="mmpose_sfda")
 REFINERS = Registry("refiner", scope="mmpose_sfda")
+_EARLIER_WEIGHT = 0.5  # of a label of the last round, as a share of all the new votes
 
 
 @dataclass(frozen=True)
@@ -113,3 +115,16 @@ class Labelling:
         for refine in self.refiners:
             labels = refine(labels, pool)
         return labels
+
+    def mended(self, pool: Pool, earlier: Keypoints) -> Keypoints:
+        """The labeller votes again, and each of the `earlier` labels is one more, heavy vote.
+
+        So what the refiners found stands unless the model is now surer of something else. A
+        keypoint that was not learnt stays so, since training raises the confidence in all of them.
+        """
+        fresh = self.labeller(pool)
+        scale = fresh.keypoints.score.mean() / earlier.score.mean().clamp(min=1e-12)
+        kept = Labels(earlier._replace(score=_EARLIER_WEIGHT * scale * earlier.score))
+        votes = torch.cat([fresh.all_votes, kept.all_votes], dim=1).transpose(0, 1)
+        [tolerance] = pool.map(lambda crops: [pool.model.tolerance(crops)])
+        return fuse(votes[..., :2], votes[..., 2], tolerance)._replace(valid=earlier.valid)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, default_collate
 from tqdm import tqdm
 
 from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
-from mmpose_sfda.geometry.views import View
+from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.io.sampling import evenly
 
 _BATCH = 32
@@ -23,7 +23,8 @@ class Pool:
     """The N crops `indices` of `dataset`, in the order of the footage.
 
     `model.keypoints(network, crops, view)` runs the `network`, which is the teacher as it is now.
-    `loading` holds the options of a `DataLoader`.
+    `loading` holds the options of a `DataLoader`, and `labelled` any data set of other crops
+    whose true labels the user gave.
     """
 
     model: EstimatorWrapper
@@ -31,6 +32,7 @@ class Pool:
     dataset: Any
     indices: np.ndarray
     loading: dict[str, Any] = field(default_factory=lambda: dict(batch_size=_BATCH))
+    labelled: Any = None
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -47,6 +49,12 @@ class Pool:
     def evenly(self, count: int) -> Self:
         """At most `count` of the crops, spread over the footage."""
         return self.take(evenly(np.arange(len(self)), count))
+
+    def with_labels(self, count: int) -> tuple[Self, Keypoints]:
+        """At most `count` of the `labelled` crops as a pool of their own, and their labels."""
+        indices = evenly(np.arange(len(self.labelled)), count)
+        labels = default_collate([self.labelled[int(i)]["keypoints"] for i in indices])
+        return replace(self, dataset=self.labelled, indices=indices), labels
 
     def batches(self, size: int = _BATCH) -> list[View]:
         """All the crops at once, on the model's device."""

@@ -70,9 +70,13 @@ class Rounds:
         """The selection of round `number`, from 0."""
         raise NotImplementedError
 
+    def renew(self, pool: Pool, number: int, last: Selection) -> Selection:
+        """That of a later round, given the `last` one."""
+        return self.select(pool, number)
+
 
 class PipelineRound(Rounds):
-    """Labels every crop through a pipeline, once: more rounds drift to the mean pose."""
+    """Labels every crop through a pipeline, once."""
 
     labelling: Labelling
 
@@ -86,3 +90,18 @@ class PipelineRound(Rounds):
         labels = self.labelling(pool)
         selection = Selection.of(pool, labels.keypoints, number)
         return replace(selection, turned=labels.turned, notes=labels.notes)
+
+
+class MendingRounds(PipelineRound):
+    """The whole pipeline runs in the first round. In the others, the teacher mends its labels."""
+
+    def __init__(self, labelling: Labelling, count: int) -> None:
+        super().__init__(labelling)
+        self.count = count
+
+    def cost(self, crops: int) -> float:
+        return super().cost(crops) + (self.count - 1) * self.labelling.labeller.cost(crops)
+
+    def renew(self, pool: Pool, number: int, last: Selection) -> Selection:
+        mended = self.labelling.mended(pool, last.keypoints(torch.from_numpy(pool.indices)))
+        return replace(Selection.of(pool, mended, number), turned=last.turned, notes=last.notes)

@@ -88,6 +88,7 @@ class Adaptation(budget.Workload):
                 "A run labels its crops in one way. Keep one SelfPacedLoss or ConsensusLoss."
             )
         self.labelling = (self.rounds and self.rounds.labelling) or Labelling(dict(type="Voting"))
+        self.labelled: Any = next((loss.labelled for loss in losses if loss.labelled), None)
         self.trained, self.held_out = np.arange(len(crops)), np.arange(0)
         self.diverged = self.has_changed_weights = self._is_prepared = False
         self._set_modes = set_modes
@@ -101,7 +102,8 @@ class Adaptation(budget.Workload):
         names = ("batch_size", "num_workers", "worker_init_fn", "pin_memory")
         loading = {name: getattr(self.loader, name) for name in names}
         indices = self.trained if indices is None else indices
-        return Pool(self.model, folded(self.model.teacher), self.crops, indices, loading)
+        network = folded(self.model.teacher)
+        return Pool(self.model, network, self.crops, indices, loading, self.labelled)
 
     def rehearse(
         self, model: TeacherStudent, limit: float
@@ -180,11 +182,15 @@ class Adaptation(budget.Workload):
         """That of the current round. The crops are labelled if the round begins here."""
         runner, last = self.runner, self.progress.selection
         number = runner.iter * rounds.count // runner.max_iters
-        if last and (last.round, len(last.labels)) == (number, len(self.crops)):
+        last = last if last and len(last.labels) == len(self.crops) else None
+        if last and last.round == number:
             return last
         both = np.union1d(self.trained, self.held_out) if self.labelling.refiners else None
         with seeded(seed_at(runner, LABELLING)):
-            selection = rounds.select(self.pool(both), number)
+            if last:
+                selection = rounds.renew(self.pool(), number, last)
+            else:
+                selection = rounds.select(self.pool(both), number)
         selection.selected = selection.selected[np.isin(selection.selected, self.trained)]
         self.progress.selection, self._stream = selection, None
         self.progress.rounds.append(self._report(selection, rounds.count))

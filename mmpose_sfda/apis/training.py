@@ -48,7 +48,10 @@ def with_rig(config: Config, clips: Path) -> dict[str, Any]:
     refiners = [dict(each) for each in losses[name].get("refiners", ())]
     own = next((each for each in refiners if each["type"] == "RigRefiner"), dict(type="RigRefiner"))
     others = [each for each in refiners if each is not own]
-    return {f"model.losses.{name}.refiners": [*others, own | dict(clips=str(clips))]}
+    return {
+        f"model.losses.{name}.refiners": [*others, own | dict(clips=str(clips))],
+        f"model.losses.{name}.rounds": 1,  # one camera's votes must not overrule the rig
+    }
 
 
 @dataclass
@@ -86,9 +89,8 @@ class Training:
             options["model.losses.labelled"] = dict(type="LabelledLoss", dataset=dataset)
             options["default_hooks.guard.has_labels"] = True
             if "source_share" in config.default_hooks.get("mean_teacher", {}):
-                options["default_hooks.mean_teacher.source_share"] = (
-                    0  # true labels teach every layer
-                )
+                # True labels teach every layer.
+                options["default_hooks.mean_teacher.source_share"] = 0
         if clips:
             clips.write(folder / "rig.json")
             options |= with_rig(config, folder.absolute() / "rig.json")

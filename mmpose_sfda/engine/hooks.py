@@ -25,7 +25,7 @@ def hook_states(checkpoint: dict[str, Any]) -> dict[str, dict[str, Any]]:
 class StatefulHook(Hook):
     """Saves `state_dict()` in every checkpoint, and gets it back when the run is resumed."""
 
-    state_name: str
+    state_name = ""  # its key in the checkpoint; with none, it saves nothing
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors, numbers, text, and lists and dicts of those."""
@@ -36,7 +36,8 @@ class StatefulHook(Hook):
         raise NotImplementedError
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        checkpoint.setdefault("hooks", {})[self.state_name] = self.state_dict()
+        if self.state_name:
+            checkpoint.setdefault("hooks", {})[self.state_name] = self.state_dict()
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         if runner._resume and (state := hook_states(checkpoint).get(self.state_name)):

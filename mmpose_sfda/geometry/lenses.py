@@ -27,10 +27,15 @@ def _radius(x: Tensor, y: Tensor) -> Tensor:
     return (x * x + y * y).clamp(min=1e-16).sqrt()
 
 
+def _may_hold(condition: Tensor) -> bool:
+    """Whether it holds anywhere. A GPU is not asked: the wait costs more than it saves."""
+    return not condition.is_cpu or bool(condition.any())
+
+
 def distort(x: Tensor, y: Tensor, terms: Tensor, fisheye: Tensor) -> tuple[Tensor, Tensor]:
     """Where the lens puts each point."""
     u, v = _pinhole(x, y, terms)
-    if fisheye.any():
+    if _may_hold(fisheye):
         gain = _bent(_radius(x, y).atan(), terms) / _radius(x, y)
         u, v = torch.where(fisheye > 0, x * gain, u), torch.where(fisheye > 0, y * gain, v)
     return u, v
@@ -42,14 +47,14 @@ def undistort(u: Tensor, v: Tensor, terms: Tensor, fisheye: Tensor) -> tuple[Ten
     for _ in range(_STEPS):
         # Newton's step along the radius; across it, the lens changes little.
         a, b = _pinhole(x, y, terms)
-        if not (_radius(a - u, b - v) > _CLOSE).any():
+        if not _may_hold(_radius(a - u, b - v) > _CLOSE):
             break
         (c, d), radius = _pinhole(1.01 * x, 1.01 * y, terms), _radius(x, y)
         slope = ((_radius(c, d) - _radius(a, b)) / (0.01 * radius)).clamp(min=0.1)
         gain = (_radius(a, b) / radius).clamp(min=0.1)
         along = ((u - a) * x + (v - b) * y) / radius**2 * (1 / slope - 1 / gain)
         x, y = x + (u - a) / gain + along * x, y + (v - b) / gain + along * y
-    if fisheye.any():
+    if _may_hold(fisheye):
         radius = angle = _radius(u, v)
         for _ in range(_STEPS):
             slope = (_bent(angle + 1e-3, terms) - _bent(angle, terms)) / 1e-3

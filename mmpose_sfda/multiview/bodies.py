@@ -50,9 +50,9 @@ class Placed(NamedTuple):
         return Placed(joints, scores, covariances, self.real)
 
 
-def fewest_joints(count: float) -> float:
-    """How many of a skeleton's `count` joints must be triangulated to make a body."""
-    return min(FEWEST_JOINTS * count, _ALWAYS_ENOUGH)
+def make_a_body[A: (Tensor, np.ndarray)](joints: A, count: int | Tensor) -> A:
+    """Whether so many `joints`, of a skeleton's `count`, are enough for a body."""
+    return (joints >= FEWEST_JOINTS * count) | (joints >= _ALWAYS_ENOUGH)
 
 
 def _own(values: Tensor, frames: Tensor, members: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ def find_bodies(
         return triangulate(origins, PoseRays(*(_own(f, frames, members) for f in seen)))
 
     def whole(frames: Tensor, members: Tensor, joints: Tensor, scores: Tensor) -> list[Tensor]:
-        enough = (scores > 0).sum(dim=1) >= fewest_joints(scores.shape[1])
+        enough = make_a_body((scores > 0).sum(dim=1), scores.shape[1])
         return [each[enough] for each in (frames, members, joints, scores)]
 
     groups = associate(origins, seen) if groups is None else groups

@@ -11,7 +11,7 @@ import torch
 from mmpose_sfda.geometry.motion import Bones, evident_acceleration, median, noise_and_acceleration
 from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.geometry.trajectories import gauss_newton_step
-from mmpose_sfda.multiview.bodies import fewest_joints
+from mmpose_sfda.multiview.bodies import make_a_body
 from mmpose_sfda.multiview.triangulation import TOLERANCE, information
 
 _ROUNDS = 4
@@ -170,7 +170,7 @@ def fit_track(track: Sightings, origins: np.ndarray, reach: int) -> tuple[np.nda
     first, last = (np.searchsorted(track.frames, track.frames + n) for n in (-reach, reach + 1))
     anchored = counts[last] > counts[first]
     aimed = anchored & (views > 0)
-    alone = ~known.any(axis=1) & (aimed.sum(axis=1) >= fewest_joints(known.shape[1]))
+    alone = ~known.any(axis=1) & make_a_body(aimed.sum(axis=1), known.shape[1])
     aimed &= (known.any(axis=1) | alone)[:, None]
     links = np.zeros((known.shape[1],) * 2, int)
     links[*bones.ends.T] = 1

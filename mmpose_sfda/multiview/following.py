@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.geometry.windows import windows
-from mmpose_sfda.multiview.bodies import VIEWS_AT_ONCE, Placed, fewest_joints
+from mmpose_sfda.multiview.bodies import VIEWS_AT_ONCE, Placed, make_a_body
 from mmpose_sfda.multiview.fitting import Sightings, fit_track
 from mmpose_sfda.multiview.identities import Roster, extended, identified
 from mmpose_sfda.multiview.lasting import lasting_bodies
@@ -45,7 +45,7 @@ def _sighted(
         poses *= torch.from_numpy(np.array([slots >= 0 for *_, slots in rows]))[..., None, None]
         seen = PoseRays.of_bodies(cameras, poses)
         placed = Placed.triangulated(seen, *triangulate(origins, seen))
-        whole = (placed.scores > 0).sum(dim=1) >= fewest_joints(poses.shape[2])
+        whole = make_a_body((placed.scores > 0).sum(dim=1), poses.shape[2])
         joints, scores, covariances, real = refine(origins, seen, placed) if refine else placed
         parts = (
             torch.tensor([moment.number for moment, *_ in rows]),

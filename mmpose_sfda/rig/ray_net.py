@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmpose_sfda.geometry.cameras import Camera
-from mmpose_sfda.multiview.bodies import Bodies, Placed, fewest_joints, find_bodies
+from mmpose_sfda.multiview.bodies import Bodies, Placed, find_bodies, make_a_body
 from mmpose_sfda.multiview.triangulation import (
     PoseRays,
     information,
@@ -228,7 +228,7 @@ class RayNet(nn.Module):
         known = truth.isfinite().all(dim=-1)
         self.taught |= known.any(dim=0)
         reached = (seen > 0).sum(dim=1) > 1
-        proposed = reached.sum(dim=1) >= fewest_joints(int(self.taught.sum()))  # as by geometry
+        proposed = make_a_body(reached.sum(dim=1), self.taught.sum())  # as by geometry
         origins = cameras.position.repeat_interleave(poses.shape[1], dim=0)
         joints, right, real = self(origins, rays, seen)
         errors = (((joints - truth.nan_to_num(0)) / self.size).square().sum(dim=-1) + 1e-6).sqrt()

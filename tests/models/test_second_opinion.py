@@ -47,11 +47,29 @@ class Colours:
         return torch.stack(sides, dim=1), crops.matrix
 
 
+def stand_in_model():
+    preprocessor = type("Same", (), dict(device="cpu", __call__=lambda _, given: given))()
+    return SimpleNamespace(data_preprocessor=preprocessor, precision=Precision("fp32"))
+
+
+def test_true_labels_teach_a_keypoint_that_the_model_is_never_right_about():
+    spots, labelled = Spots(128), Spots(20)
+    for crop, xy in zip(labelled, labelled.truth):
+        crop["keypoints"] = Keypoints(xy, torch.ones(3), torch.ones(3, dtype=torch.bool))
+    guesses = Keypoints(
+        112 + 40 * torch.rand(128, 3, 2), torch.rand(128, 3) / 50, torch.ones(128, 3) > 0
+    )
+    refiner = SecondOpinion(steps=100, share=0.02, facing=False)
+    refiner._features = Colours()
+    pool = Pool(stand_in_model(), None, spots, np.arange(128), labelled=labelled)
+    errors = (refiner(Labels(guesses), pool).keypoints.xy - spots.truth).norm(dim=-1)
+    assert errors.median() < 4 and (guesses.xy - spots.truth).norm(dim=-1).median() > 15
+
+
 def test_it_mends_labels_whose_votes_prefer_a_wrong_place(monkeypatch):
     monkeypatch.setattr(second_opinion, "_MOST_AT_ONCE", 100)  # so that it works in two parts
     spots = Spots(160)
-    preprocessor = type("Same", (), dict(device="cpu", __call__=lambda _, given: given))()
-    model = SimpleNamespace(data_preprocessor=preprocessor, precision=Precision("fp32"))
+    model = stand_in_model()
     fooled = torch.arange(160)[:, None].expand(-1, 3) % 3 == 0
     decoy = (spots.truth - 112 + 20) % 40 + 112
     weights = torch.stack([torch.where(fooled, 0.25, 0.9), 0.35 * fooled], dim=1)

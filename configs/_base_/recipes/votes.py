@@ -17,6 +17,7 @@ model = dict(
 )
 default_hooks = dict(
     statistics=dict(type="StatisticsHook"),
+    fine_tuning=dict(type="FineTuningHook"),
     mean_teacher=dict(type="MeanTeacherHook", batch_norm="frozen"),
     guard=dict(type="GuardHook"),
 )

@@ -93,6 +93,7 @@ class Loss(nn.Module):
     """
 
     mirror = True  # false if it was told that left and right look different
+    labelled: Any = None  # a data set of target crops with true labels, which the run may share
 
     def __init__(self, weight: float = 1.0) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 
 from mmpose_sfda.adaptation.labelling import Labelling
 from mmpose_sfda.adaptation.losses.base import Loss, Step
-from mmpose_sfda.adaptation.rounds import PipelineRound
+from mmpose_sfda.adaptation.rounds import MendingRounds
 from mmpose_sfda.errors import InputError
 
 
@@ -27,6 +27,7 @@ class ConsensusLoss(Loss):
         refiners: The configs of refiners, which run in this order.
         turning: Whether crops get quarter turns, as often as bodies in the footage lie at an
             unusual angle. The sure labels of upright ones then teach those angles too.
+        rounds: After each of these equal parts of the run, the teacher mends the labels.
     """
 
     def __init__(
@@ -37,15 +38,19 @@ class ConsensusLoss(Loss):
         floor: float = 0.25,
         refiners: Sequence[dict[str, Any]] = (),
         turning: bool = True,
+        rounds: int = 1,
     ) -> None:
         super().__init__(weight)
         if voting and labeller:
             raise InputError("`voting` is for the default labeller. Remove it, or `labeller`.")
+        if rounds < 1:
+            raise InputError(f"`rounds` must be at least 1, not {rounds}.")
+        self.round_count = rounds
         self.labelling = Labelling(labeller or dict(voting or {}, type="Voting"), floor, refiners)
         self.mirror, self.turning = self.labelling.labeller.mirror, turning
 
-    def rounds(self, loader: DataLoader) -> PipelineRound:
-        return PipelineRound(self.labelling)
+    def rounds(self, loader: DataLoader) -> MendingRounds:
+        return MendingRounds(self.labelling, self.round_count)
 
     def forward(self, step: Step) -> Tensor:
         crops, labels = step.target["view"], step.target["keypoints"]

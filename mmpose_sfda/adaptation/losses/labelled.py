@@ -8,7 +8,16 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from mmpose_sfda.adaptation.losses.base import Loss, Step
+from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.engine.datasets import build_dataset
+from mmpose_sfda.geometry.views import Keypoints, View
+
+
+def drawn_from(dataset: Any, count: int, model: EstimatorWrapper) -> tuple[View, Keypoints]:
+    """So many random crops of a labelled `dataset`, with their labels, on the model's device."""
+    drawn = torch.randint(len(dataset), (count,)).tolist()
+    batch = model.data_preprocessor(default_collate([dataset[i] for i in drawn]))
+    return batch["view"], batch["keypoints"]
 
 
 @MODELS.register_module()
@@ -22,9 +31,7 @@ class LabelledLoss(Loss):
 
     def __init__(self, dataset: dict[str, Any], batch_size: int = 4, weight: float = 1.0) -> None:
         super().__init__(weight)
-        self.dataset, self.batch_size = build_dataset(dataset), batch_size
+        self.labelled, self.batch_size = build_dataset(dataset), batch_size
 
     def forward(self, step: Step) -> Tensor:
-        drawn = torch.randint(len(self.dataset), (self.batch_size,)).tolist()
-        batch = step.model.data_preprocessor(default_collate([self.dataset[i] for i in drawn]))
-        return step.supervised_loss(batch["view"], batch["keypoints"])
+        return step.supervised_loss(*drawn_from(self.labelled, self.batch_size, step.model))

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from mmpose_sfda.engine.precision import Precision
 from mmpose_sfda.geometry import affine, gaussians
 
-_WIDTH, _BATCH, _RATE, _JITTER = 96, 24, 2e-3, 0.06
+_WIDTH, _BATCH, _RATE, _JITTER = 64, 12, 2e-3, 0.06
 _SIGMA = 1.2  # of the target, in cells
 
 

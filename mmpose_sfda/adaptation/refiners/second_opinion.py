@@ -27,6 +27,7 @@ from mmpose_sfda.geometry.views import Keypoints
 
 _FEWEST_CROPS, _MOST_AT_ONCE, _BATCH = 128, 2000, 32
 _SELDOM = 0.25  # a keypoint that the model finds in fewer of the crops is not learnt
+_MOST_LABELLED, _LABELLED_SHARE = 128, 1 / 3  # crops with true labels, and their share of a batch
 _SCENES = 24  # the footage is cut into about so many, which the heads share out
 _VOTE_SIGMA = 1.25  # in cells
 # What each opinion grants a place that it does not believe in, so that neither has a veto.
@@ -41,24 +42,26 @@ def scenes(clips: np.ndarray) -> np.ndarray:
     return np.unique(places // length, return_inverse=True)[1]
 
 
-def combined(votes: Tensor, head: Tensor, flip_indices: Tensor) -> Tensor:
-    """One set of (B, K, H, W) heatmaps out of two: a geometric mean in which `votes` count twice.
+def combined(votes: Tensor, head: Tensor, flip_indices: Tensor, weight: float = 2) -> Tensor:
+    """One set of (B, K, H, W) heatmaps out of two: a geometric mean, with a `weight` for `votes`.
 
     Each place is then shared between a keypoint and its twin on the other side, so that a left
     and a right limb do not both settle on the one that is easier to see.
     """
-    both = ((votes + _DOUBT_OF_VOTES) ** 2 * (head + _DOUBT_OF_HEAD)) ** (1 / 3)
+    both = ((votes + _DOUBT_OF_VOTES) ** weight * (head + _DOUBT_OF_HEAD)) ** (1 / (weight + 1))
     has_twin = flip_indices != torch.arange(len(flip_indices), device=both.device)
     return both * (both / (both + both[:, flip_indices])).where(has_twin[:, None, None], 1)
 
 
 class _Seen:
-    """The features of a pool's crops, and the grid on which a head's heatmaps lie."""
+    """The features of some pools' crops, and the grid on which a head's heatmaps lie."""
 
-    def __init__(self, network: Features, pool: Pool) -> None:
+    def __init__(self, network: Features, pool: Pool, *others: Pool) -> None:
         model = pool.model
         device = model.data_preprocessor.device
-        self.features, matrices = (each.to(device) for each in pool.map(partial(network, model)))
+        parts = zip(*(each.map(partial(network, model)) for each in (pool, *others)))
+        self.features, matrices = (torch.cat(each).to(device) for each in parts)
+        self._weight = 1 if pool.labelled else 2  # a head that saw true labels counts for more
         self.flip_indices = torch.tensor(pool.dataset.metainfo["flip_indices"], device=device)
         self.precision = model.precision
         self.size = 2 * self.features.shape[4], 2 * self.features.shape[3]
@@ -85,9 +88,8 @@ class _Seen:
             * vote[..., 2, None, None]
             for vote in votes.to(self._to_grid).unbind(1)
         )
-        heatmaps = combined(
-            torch.as_tensor(density), head.heatmaps(self.features[rows]), self.flip_indices
-        )
+        opinion = head.heatmaps(self.features[rows])
+        heatmaps = combined(torch.as_tensor(density), opinion, self.flip_indices, self._weight)
         found = self._decoder.decode(heatmaps)
         blobs = gaussians.render((found.xy - 0.5) / 2, (self.size[0] // 2, self.size[1] // 2), 1.0)
         mass = F.normalize((blobs * found.score[..., None, None]).sum(dim=1).flatten(1), p=1)
@@ -102,6 +104,7 @@ class SecondOpinion(Refiner):
     """Fits small heads on frozen DINOv2 features to the surest labels, and lets them vote too.
 
     A head judges only scenes that it was not fitted to, since it would repeat their mistakes.
+    All of them are also fitted to any true labels that the user gave.
     Without the weights, or with under 128 crops, the labels stay as they are, with a note.
 
     Args:
@@ -200,10 +203,12 @@ class SecondOpinion(Refiner):
         heads: list[FeatureHead] = []
         for part in range(parts):  # each is an even sample, and the first serves for fitting
             places = torch.arange(part, len(pool), parts)
-            seen = _Seen(network, pool.take(places.numpy()))
-            if not heads:
+            some = pool.take(places.numpy())
+            if heads:
+                seen = _Seen(network, some)
+            else:
                 own = Keypoints(*(each[places] for each in labels.keypoints))
-                heads = self._fit(seen, own, folds[places])
+                seen, heads = self._fit(network, some, own, folds[places])
             for fold, head in enumerate(heads):
                 for rows in filter(len, (folds[places] == fold).nonzero()[:, 0].split(_BATCH)):
                     judged = seen.judge(head, rows, votes[places[rows]])
@@ -211,13 +216,27 @@ class SecondOpinion(Refiner):
         order, *columns = map(torch.cat, zip(*results))
         return [column[order.argsort()] for column in columns]
 
-    def _fit(self, seen: _Seen, labels: Keypoints, folds: Tensor) -> list[FeatureHead]:
+    def _fit(
+        self, network: Features, pool: Pool, labels: Keypoints, folds: Tensor
+    ) -> tuple[_Seen, list[FeatureHead]]:
+        """The features of `pool`, and a head for each fold."""
+        xy = labels.xy
         sure = labels.valid & (labels.score >= labels.score.quantile(1 - self.share, dim=0))
-        device, steps = seen.features.device, self._steps(len(folds))
-        given = seen.cells(slice(None), labels.xy), sure.to(device)
-        return [
+        rows = [(folds != fold).nonzero()[:, 0] for fold in range(self.folds)]
+        if pool.labelled:
+            others, truth = pool.with_labels(_MOST_LABELLED)
+            seen = _Seen(network, pool, others)
+            xy, sure = torch.cat([xy, truth.xy]), torch.cat([sure, truth.valid])
+            wanted = len(rows[0]) * _LABELLED_SHARE / (1 - _LABELLED_SHARE)
+            true = torch.arange(len(pool), len(xy)).repeat(math.ceil(wanted / len(others)))
+            rows = [torch.cat([own, true]) for own in rows]
+        else:
+            seen = _Seen(network, pool)
+        device, steps = seen.features.device, self._steps(len(pool))
+        given = seen.cells(slice(None), xy), sure.to(device)
+        return seen, [
             FeatureHead(seen.features, seen.flip_indices, seen.precision).fit(
-                seen.features, (folds != fold).nonzero()[:, 0].to(device), *given, steps
+                seen.features, own.to(device), *given, steps
             )
-            for fold in range(self.folds)
+            for own in rows
         ]

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.geometry.tracking import body_sizes
-from mmpose_sfda.multiview.bodies import Bodies, fewest_joints
+from mmpose_sfda.multiview.bodies import Bodies, make_a_body
 from mmpose_sfda.multiview.triangulation import PoseRays, misses
 from mmpose_sfda.rig.diagnosis.sample import CONFIDENT, Sample
 from mmpose_sfda.skeletons.names import mirror_order
@@ -94,7 +94,7 @@ def _studentised(origins: Tensor, rays: Tensor, weights: Tensor, right: Tensor) 
 def _coverage(sample: Sample, poses: Tensor, bodies: Bodies) -> tuple[Tensor, Tensor]:
     """`matched` and `present`. A frame counts for a camera only if it should show the body."""
     cameras, (count, views) = sample.cameras, poses.shape[:2]
-    whole = (poses[..., 2] >= CONFIDENT).sum(dim=-1) >= fewest_joints(poses.shape[3])
+    whole = make_a_body((poses[..., 2] >= CONFIDENT).sum(dim=-1), poses.shape[3])
     has, others = whole.any(dim=-1), ~torch.eye(views, dtype=torch.bool)
     joined = torch.zeros(count, views).index_add(0, bodies.frames, (bodies.slots >= 0).float()) > 0
     company = (has[:, None] & others).any(dim=-1)

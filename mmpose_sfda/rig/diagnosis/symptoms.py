@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mmpose_sfda.multiview.bodies import fewest_joints
+from mmpose_sfda.multiview.bodies import make_a_body
 from mmpose_sfda.rig.diagnosis.evidence import LAGS, Evidence
 from mmpose_sfda.skeletons.names import canonical, is_human
 
@@ -86,7 +86,7 @@ class _Residuals:
     def __init__(self, evidence: Evidence, view: int, keypoints: Sequence[str]) -> None:
         self.evidence, self.view, self.keypoints = evidence, view, keypoints
         shown = evidence.residuals[:, view, :, 0].isfinite().sum(dim=1).float()
-        self.rows = shown >= fewest_joints(len(keypoints))
+        self.rows = make_a_body(shown, len(keypoints))
         self.frames, self.pixel = evidence.frames[self.rows], evidence.pixel[self.rows, view, None]
         self.vectors = evidence.residuals[self.rows, view]
         self.lengths = self.vectors.norm(dim=-1)
