@@ -33,7 +33,7 @@ from mmpose_sfda.io.results import write_summary
 from mmpose_sfda.skeletons.habits import nearest_links
 from mmpose_sfda.skeletons.layout import Layout
 
-_MINUTES, _MOST_HELD_OUT = 10, 200
+_MINUTES, _MOST_HELD_OUT = 10, 100
 _STEPS_FOR_ONE = 8  # steps on the labels, for each on the footage, which takes four times as long
 
 
@@ -176,7 +176,7 @@ def train(
         labels: Projects or files of DeepLabCut, SLEAP, Lightning Pose, COCO or `suggest`.
         footage: Videos and images with no labels, to which the model is then adapted.
         val: Labels that are only reported on. With them, none of `labels` is held out.
-        hold_out: The share of the labelled frames that are only reported on, up to 200.
+        hold_out: The share of the labelled frames that are only reported on, up to 100.
         backbone: One of timm's ResNets by name, which is downloaded, or a file of its weights.
         input_size: The side of the network's crops, in pixels. Default: by the bodies' size.
         cfg_options: Changes to `configs/_base_/recipes/first_model.py`.

@@ -39,6 +39,7 @@ class Trial:
         """Train on the first frames and some `more`, and test."""
         frames, args, start = np.r_[self.first, more].astype(int), self.args, time.process_time()
         options = dict(iters=args.iters, seed=self.seed, footage=args.footage, resume=True)
+        options |= dict(input_size=args.input_size)
         summary = train(self._file(name, frames), self.out / name, val=self.val, **options)
         tested: Any = summary["held_out"]
         figures = tested["error"], tested["median"], tested["pck"], 100 * tested["found"]
@@ -72,6 +73,7 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=20, help="that the first model trains on")
     parser.add_argument("--count", type=int, help="then label so many more, suggested or random")
     parser.add_argument("--iters", type=int, default=900)
+    parser.add_argument("--input-size", type=int)
     parser.add_argument("--footage", type=Path)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     with as_command():

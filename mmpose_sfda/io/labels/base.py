@@ -1,10 +1,11 @@
 """What every reader of labelled frames returns, and the table of those readers."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, zip_longest
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -156,23 +157,29 @@ def locate(names: Iterable[str], labels: Path) -> dict[str, Path]:
     }
 
 
+def _alone(frame: LabelledFrame) -> np.ndarray | None:
+    with contextlib.suppress(InputError):
+        return frame.load() if frame.load else read_image(frame.path)
+    return None
+
+
+def _in_video(path: Path, places: list[int]) -> Iterator[np.ndarray | None]:
+    """Labelling tools count the frames that exist, and so skip the dropped ones."""
+    with contextlib.suppress(InputError):
+        video = describe(path)
+        numbers = video.numbers[[place for place in places if place < len(video.numbers)]]
+        yield from read_frames(path, numbers, video)
+
+
 def pictures(frames: Iterable[LabelledFrame]) -> Iterator[tuple[LabelledFrame, np.ndarray | None]]:
     """Each frame, in the order of its file, with its BGR pixels: None if they cannot be read."""
     ordered = sorted(frames, key=lambda frame: (frame.path, frame.number or 0))
     for path, group in groupby(ordered, lambda frame: frame.path):
-        waiting = list(group)[::-1]
-        try:
-            if waiting[-1].number is None or waiting[-1].load:
-                images = (f.load() if f.load else read_image(path) for f in waiting[::-1])
-            else:  # labelling tools count the frames that exist, and so skip the dropped ones
-                video = describe(path)
-                places = [f.number for f in waiting[::-1] if (f.number or 0) < len(video.numbers)]
-                images = read_frames(path, video.numbers[places], video)  # type: ignore[assignment]
-            for image in images:
-                yield waiting.pop(), image
-        except InputError:
-            pass
-        yield from ((frame, None) for frame in reversed(waiting))
+        own = list(group)
+        if own[0].number is None or own[0].load:
+            yield from zip(own, map(_alone, own))
+        else:
+            yield from zip_longest(own, _in_video(path, [frame.number or 0 for frame in own]))
 
 
 LABEL_FORMATS = FormatTable[Labels]("file or project of labels")

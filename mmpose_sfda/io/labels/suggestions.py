@@ -3,6 +3,7 @@
 import csv
 import importlib.util
 import itertools
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,7 +67,8 @@ def _write_tables(frames: Sequence[Suggestion], header: dict[str, list[str]]) ->
         import pandas as pd
 
         levels = pd.MultiIndex.from_tuples(columns, names=list(header))
-        with atomic(stem.with_suffix(".h5")) as scratch:
+        with atomic(stem.with_suffix(".h5")) as scratch, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "serializing objects")  # pandas' own, as always
             table = pd.DataFrame(values, pd.MultiIndex.from_tuples(rows), levels)
             table.to_hdf(scratch, key="df_with_missing")
     with (
@@ -76,7 +78,9 @@ def _write_tables(frames: Sequence[Suggestion], header: dict[str, list[str]]) ->
         writer = csv.writer(file)
         writer.writerows([level, "", "", *cells] for level, cells in zip(header, zip(*columns)))
         for row, numbers in zip(rows, values):
-            writer.writerow([*row, *("" if np.isnan(each) else each for each in numbers)])
+            # pandas would take an empty first row for a part of the header.
+            empty = "NaN" if np.isnan(numbers).all() else ""
+            writer.writerow([*row, *(empty if np.isnan(each) else each for each in numbers)])
     placed = {row[-1]: own[np.isfinite(own)].tolist() for row, own in zip(rows, values)}
     write_json(folder / deeplabcut.MODEL_LABELS, placed)
 
