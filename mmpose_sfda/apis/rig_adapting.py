@@ -1,9 +1,10 @@
-"""Synchronises the cameras that `adapt --calibration` learns from, by the source model's poses."""
+"""Synchronises and checks the rig of `adapt --calibration`, by the source model's poses."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.inference import run_model
@@ -13,6 +14,9 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.instances import Instances
 from mmpose_sfda.io.rig_clips import RigClips
 from mmpose_sfda.multiview.recorded import Recorded
+from mmpose_sfda.rig.diagnosis.diagnosis import gross_fault
+
+_MOMENTS, _FEWEST_MOMENTS = 24, 12  # by which the rig is checked
 
 
 def _recorded(
@@ -38,6 +42,18 @@ def _recorded(
     return Recorded(numbers, read, count)
 
 
+def _check(recording: Recording, recorded: Recorded, names: Sequence[str]) -> None:
+    """Stop if the rig has a fault by which its cameras would teach each other wrong keypoints."""
+    clocks = [timing.clock for timing in recording.timing.values()]
+    moments = clocks[0].moments(recorded.busy(0, _MOMENTS))
+    if len(moments) < _FEWEST_MOMENTS:
+        return
+    poses = recorded.together(dict(enumerate(clocks)), moments)
+    views = torch.from_numpy(poses).unbind(1)
+    if fault := gross_fault(recording.rig, views, names[: recorded.keypoints], recording.sized):
+        raise InputError(f"{fault.message} Or adapt without --calibration.")
+
+
 def synchronised_clips(
     recording: Recording,
     offsets: Mapping[str, int],
@@ -57,4 +73,5 @@ def synchronised_clips(
     guesses = guess_clocks(recording, recorded.numbers, offsets)
     fps = next((video.fps for video in recording.videos.values()), None)
     set_timing(recording, find_timing(recording.rig, recorded, guesses, fps))
+    _check(recording, recorded, model.names)
     return plain._replace(clocks=tuple(timing.clock for timing in recording.timing.values()))

@@ -149,6 +149,12 @@ def rig_calibrate(
     recording = options.open_to_calibrate(calibration or intrinsics, source)
     if not calibration:
         recording.stored = {}
+        # Which way a lens was turned shows only in its extrinsics, which may be anything here.
+        if turned := [fault.cameras[0] for fault in recording.faults if fault.kind == "turned"]:
+            raise InputError(
+                f"The footage of camera {', '.join(turned)} is rotated against {intrinsics}. Turn "
+                "it back, or give that file to --calibration too."
+            )
     poses = options.unsynchronised(recording, folder)
     if blind := [name for name, own in zip(poses.names, poses.sources) if not own.count]:
         raise InputError(
@@ -176,7 +182,8 @@ def rig_calibrate(
     )
     set_timing(recording, with_sources(timings, guesses))
     found = Rig(recording.rig.names, world.cameras(rig.placed.cameras))
-    path, picture = mark_results(folder) / "calibration.toml", folder / "rig.png"
+    mark_results(check_unused(folder))  # another command may have written there meanwhile
+    path, picture = folder / "calibration.toml", folder / "rig.png"
     space, joints = seen_space(found.cameras), torch.from_numpy(world.points(rig.joints)).float()
     write_image(picture, draw_rig(found, space, room_of(*space, len(found)), joints))
     error = float(np.nanmedian(rig.adjusted.errors))

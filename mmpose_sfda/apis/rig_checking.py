@@ -21,6 +21,7 @@ from mmpose_sfda.multiview.bodies import Bodies, find_bodies
 from mmpose_sfda.multiview.rooms import room_of, seen_space
 from mmpose_sfda.rig.diagnosis.diagnosis import Fault
 from mmpose_sfda.rig.diagnosis.sample import Sample
+from mmpose_sfda.rig.diagnosis.sanity import MENDED
 from mmpose_sfda.rig.diagnosis.space import layout_faults, twin_faults
 from mmpose_sfda.rig.diagnosis.verdict import Verdict, explain
 from mmpose_sfda.rig.diagnosis.world import height_of, scale_faults, tilt_fault, tilt_of
@@ -38,8 +39,8 @@ class Findings(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        """Whether nothing is wrong. Footage that was only scaled is fine."""
-        return all(fault.kind == "rescaled" for fault in self.faults)
+        """Whether nothing is wrong. Footage that was only scaled or turned upright is fine."""
+        return all(fault.kind in MENDED for fault in self.faults)
 
 
 def _no_common_frame(poses: RigPoses) -> Fault:
@@ -169,9 +170,8 @@ def rig_check(
     room = room_of(*space, len(rig))
     if room is not None and bodies is not None and len(bodies.frames):  # cameras see no floor
         room[0, 2] = bodies.joints[..., 2].nanquantile(0.005).clamp(*room[:, 2])
-    write_image(
-        mark_results(folder) / "rig.png", draw_rig(rig, space, room, bodies and bodies.joints)
-    )
+    mark_results(check_unused(folder))  # another command may have written there meanwhile
+    write_image(folder / "rig.png", draw_rig(rig, space, room, bodies and bodies.joints))
     summary = dict(
         passed=findings.passed,
         **describe_rig(recording, faults, bodies),

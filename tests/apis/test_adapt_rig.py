@@ -20,6 +20,9 @@ from mmpose_sfda.io.predictions import Predictions
 from mmpose_sfda.io.rig_clips import RigClips
 from mmpose_sfda.io.videos import video_writer
 from mmpose_sfda.multiview.reprojection import reprojected
+from mmpose_sfda.rig.diagnosis.diagnosis import gross_fault
+from mmpose_sfda.skeletons.humans import OPENPOSE18
+from mmpose_sfda.skeletons.names import mirror_order
 from mmpose_sfda_cli.main import main
 from tests.rigs import SIZE, stage
 
@@ -117,9 +120,28 @@ def test_each_crop_learns_its_own_moments_reprojection(model, calibration, tmp_p
             recipe="votes",
             resume=True,
         )
-    wrong = STAGE.changed(lambda r, t: (r.T, -r.T @ t)).write_toml(tmp_path / "inverted.toml")
-    with pytest.raises(InputError, match=r"agree with another camera's.*rig check"):
-        adapt(*model, tmp_path / "in", tmp_path / "no", iters=2, boxes="whole", calibration=wrong)
+    inverted = STAGE.changed(lambda r, t: (r.T, -r.T @ t), views=[2])
+    shifts = iter([(0, 900, 0), (900, -700, 0), (-800, 0, 0)])
+    for wrong, message in [
+        (inverted, "extrinsics of camera cam_03 seem inverted"),  # though the other two agree
+        (STAGE.changed(lambda r, t: (r, t + next(shifts))), "agree with another.*rig check"),
+    ]:
+        options = dict(iters=2, boxes="whole", calibration=wrong.write_toml(tmp_path / "a.toml"))
+        with pytest.raises(InputError, match=message):
+            adapt(*model, tmp_path / "in", tmp_path / "no", **options)
+
+
+@pytest.mark.parametrize("views", [2, 3])
+def test_a_poor_model_is_not_taken_for_a_faulty_rig(views, tmp_path):
+    scene, rng = stage(views, frames=24, people=1), np.random.default_rng(views)
+    rig, names = read_calibration(scene.write_toml(tmp_path / "a.toml")).rig, OPENPOSE18.keypoints
+    poses = torch.tensor(np.array(scene.detections())).float()
+    poses[..., :2] += torch.tensor(rng.normal(0, 8, (views, 1, 1, 18, 2))).float()
+    poses[0] = poses[0][:, :, mirror_order(names)]
+    assert gross_fault(rig, list(poses), names, sized=True) is None
+    poses = torch.tensor(np.array(scene.detections())).float()
+    poses[1, ..., :2] = torch.tensor(SIZE) - 1 - poses[1, ..., :2]
+    assert gross_fault(rig, list(poses), names, sized=True).kind == "rotated"
 
 
 def test_a_fast_cameras_frames_share_no_moment(calibration, tmp_path):

@@ -4,11 +4,14 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
-from mmpose_sfda.apis import export, rig_check, rig_predict
+from mmpose_sfda.apis import export, rig_calibrate, rig_check, rig_predict
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.calibration import read_calibration
 from mmpose_sfda.io.images import read_image, write_image
 from mmpose_sfda.io.videos import describe, video_writer
+from mmpose_sfda.rig.diagnosis.sanity import size_faults
 from mmpose_sfda.skeletons.humans import OPENPOSE18
 from mmpose_sfda_cli.main import main
 from tests.rigs import SIZE, read_poses3d, stage, write_openpose
@@ -212,6 +215,18 @@ def test_the_calibration_alone_shows_some_faults(calibration, tmp_path):
     assert kinds("unit", STAGE.scaled(1000)) == ["unit"]
 
 
+def test_results_that_appear_during_a_check_are_kept(calibration, tmp_path, monkeypatch):
+    def finish_another(*_):
+        (tmp_path / "out").mkdir()
+        (tmp_path / "out/summary.json").write_text("theirs")
+        return []
+
+    monkeypatch.setattr("mmpose_sfda.apis.rig_checking.twin_faults", finish_another)
+    with pytest.raises(InputError, match="not empty"):
+        rig_check(calibration, out=tmp_path / "out")
+    assert (tmp_path / "out/summary.json").read_text() == "theirs"
+
+
 def test_footage_of_another_size(calibration, tmp_path):
     half = write_openpose(
         tmp_path / "half", moved(3, lambda x, y: (x / 2, y / 2))(STAGE.detections())
@@ -222,6 +237,27 @@ def test_footage_of_another_size(calibration, tmp_path):
     assert summary["cameras"]["cam_04"]["error"] < 1
     with pytest.raises(InputError, match=r"cam_02 was calibrated at 640x480.*rotated"):
         rig_predict(calibration, write_videos(half, sizes=(SIZE, SIZE[::-1])), tmp_path / "b")
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_camera_on_its_side_fits_footage_that_was_turned_upright(way, tmp_path):
+    roll = np.array([[0, way, 0], [-way, 0, 0], [0, 0, 1]])
+    lying = STAGE.changed(lambda r, t: (roll @ r, roll @ t), views=[3])
+    right, bottom = np.subtract(SIZE, 1)
+    upright = (lambda x, y: (bottom - y, x)) if way > 0 else (lambda x, y: (y, right - x))
+    folder = write_openpose(tmp_path / "in", moved(3, upright)(lying.detections()))
+    write_videos(folder, sizes=(SIZE, SIZE, SIZE, SIZE[::-1]))
+    summary = rig_check(file := lying.write_toml(tmp_path / "a.toml"), folder, tmp_path / "out")
+    assert summary["passed"] and [fault["kind"] for fault in summary["faults"]] == ["turned"]
+    assert summary["cameras"]["cam_04"]["error"] < 1
+    with pytest.raises(InputError, match="cam_04 is rotated"):
+        rig_calibrate(folder, tmp_path / "lenses", intrinsics=file)
+
+    rig, points = read_calibration(file).rig, torch.tensor(STAGE.joints[:, 0, 0]).float()
+    rig.cameras.distortion[3, 2:4], rig.cameras.focal[3, 0] = torch.tensor([0.02, -0.05]), 550
+    expected = torch.stack(upright(*rig.project(points)[0][3].T), dim=1)
+    halved = size_faults(rig, dict(cam_04=(240, 320)))[1]
+    torch.testing.assert_close(halved.project(points)[0][3], (expected + 0.5) / 2 - 0.5)
 
 
 def test_files_that_are_missing_are_reported(calibration, tmp_path):

@@ -4,6 +4,9 @@ import functools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from torch import Tensor
+
+from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.rig.diagnosis.corrections import (
     Correction,
     spatial_corrections,
@@ -13,6 +16,7 @@ from mmpose_sfda.rig.diagnosis.hypotheses import POOR, Hypothesis
 from mmpose_sfda.rig.diagnosis.sample import Sample
 
 _MOST_CAUSES = 6
+_GROSS = 0.5  # the share of the mismatch that is left, at most, once a gross fault is undone
 
 
 class Fault(NamedTuple):
@@ -28,6 +32,10 @@ def _works(correction: Correction, before: Hypothesis) -> bool:
     enough = any(sound) if correction.kind == "swapped" else all(sound)  # three may have gone round
     allowed = correction.share * (correction.before or before).mean(correction.views)
     return enough and correction.hypothesis.mean(correction.views) < allowed
+
+
+def _mismatch(correction: Correction) -> float:
+    return correction.hypothesis.mean(correction.hypothesis.views)
 
 
 def _fault(correction: Correction, names: Sequence[str]) -> Fault:
@@ -57,9 +65,30 @@ def diagnose(sample: Sample, blamed: Collection[str], sized: bool, brief: bool) 
             corrections += spatial_corrections(hypothesis, suspects, sized, sample.keypoints)
         if not (working := [each for each in corrections if _works(each, hypothesis)]):
             break
-        correction = min(working, key=lambda each: each.hypothesis.mean(each.hypothesis.views))
+        correction = min(working, key=_mismatch)
         hypothesis, untouched = correction.hypothesis, untouched - set(correction.views)
         faults.append(_fault(correction, names))
         if not any(map(hypothesis.is_suspect, hypothesis.views)) and correction.kind != "offset":
             break
     return faults
+
+
+def gross_fault(
+    rig: Rig, poses: Sequence[Tensor], keypoints: Sequence[str], sized: bool
+) -> Fault | None:
+    """A fault of the calibration or the footage that is too plain for a poor 2D model to mimic.
+
+    Args:
+        poses: Each camera's (F, P, K, 3) poses, at the same moments.
+        sized: Whether the cameras' image sizes are known.
+    """
+    hypothesis = Hypothesis(rig.cameras, poses)
+    suspects = [view for view in hypothesis.views if hypothesis.is_suspect(view)]
+    working = [
+        each
+        for each in spatial_corrections(hypothesis, suspects, sized, keypoints)
+        if _works(each._replace(share=_GROSS), hypothesis)
+    ]
+    best = min(working, key=_mismatch, default=None)
+    # A model may swap the sides of a body that it sees from behind, and a free zoom fits too much.
+    return _fault(best, rig.names) if best and best.kind not in ("sides", "resized") else None
