@@ -1,5 +1,6 @@
 import re
 import shlex
+import textwrap
 
 import pytest
 from mmengine import Config
@@ -21,7 +22,8 @@ def test_the_files_that_a_page_names_exist(page):
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    found = re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    return [textwrap.dedent(block) for block in found]  # those in lists are indented
 
 
 def test_every_command_parses():
