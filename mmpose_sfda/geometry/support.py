@@ -15,14 +15,16 @@ def joint_support(rig: Rig, poses: np.ndarray, joints: np.ndarray) -> tuple[np.n
     view agrees with has an error of NaN.
 
     Args:
-        poses: One frame's (V, P, K, 3) x, y and score. A slot with no pose has scores of 0.
-        joints: Its (N, K, 3) bodies, with NaN for a joint that is not known.
+        poses: One frame's (V, P, K, 3) x, y and score, or (N, V, P, K, 3) those of each body's
+            frame. A slot with no pose has scores of 0.
+        joints: (N, K, 3) bodies, with NaN for a joint that is not known.
     """
     pixels, shown = (each.numpy() for each in rig.project(torch.from_numpy(joints).float()))
     pixels = np.where(shown[..., None], pixels, np.nan)
-    sides = np.fmax.reduce(pixels, axis=2) - np.fmin.reduce(pixels, axis=2)
-    reach = _AGREES * np.linalg.norm(sides, axis=-1)[..., None, None]
-    off = np.linalg.norm(pixels[:, :, None] - poses[..., :2], axis=-1)  # (N, V, P, K)
+    x, y = np.ascontiguousarray(np.moveaxis(pixels, -1, 0))[:, :, :, None]
+    sides = (np.fmax.reduce(each, axis=-1) - np.fmin.reduce(each, axis=-1) for each in (x, y))
+    reach = _AGREES * np.hypot(*sides)[..., None]
+    off = np.sqrt((x - poses[..., 0]) ** 2 + (y - poses[..., 1]) ** 2)  # (N, V, P, K)
     agrees = (off < reach) & (poses[..., 2] > 0)
     best = np.where(agrees, reach - off, 0).sum(axis=-1).argmax(axis=-1)[..., None, None]
     off, agrees = (np.take_along_axis(each, best, axis=2)[:, :, 0] for each in (off, agrees))

@@ -41,35 +41,46 @@ def gauss_newton_step(
     count, size = len(joints), joints.shape[1]
     first, second = (np.eye(size)[end] for end in bones.ends.T)
     spans = first - second  # (B, K)
-    vectors = spans @ joints
-    lengths = np.linalg.norm(vectors, axis=-1)
-    ways = vectors / lengths[..., None].clip(1e-9)
+    # From here on time is the last axis, along which numpy is several times as fast.
+    joints, information, pull, weights, bone_weights = (
+        np.ascontiguousarray(np.moveaxis(each, 0, -1))
+        for each in (joints, information, pull, stiffness, bone_weights)
+    )
+
+    def mixed(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.tensordot(matrix, rows, 1)
+
+    vectors = mixed(spans, joints)
+    lengths = np.linalg.norm(vectors, axis=1)
+    ways = vectors / lengths[:, None].clip(1e-9)
+    pulling = ways * bone_weights[:, None]
 
     def bending(points: np.ndarray) -> np.ndarray:
-        bends = np.diff(points, 2, axis=0) * stiffness[..., None]
-        return np.diff(np.pad(bends, [(2, 2), (0, 0), (0, 0)]), 2, axis=0)
+        bends = np.zeros((size, 3, count + 2))
+        bends[..., 2:-2] = np.diff(points, 2) * weights[:, None]
+        return np.diff(bends, 2)
 
     def stretching(errors: np.ndarray) -> np.ndarray:
-        return spans.T @ (ways * (bone_weights * errors)[..., None])
-
-    def unpacked(flat: np.ndarray) -> np.ndarray:
-        return flat.reshape(size, count, 3).swapaxes(0, 1)
+        return mixed(spans.T, pulling * errors[:, None])
 
     def normal(flat: np.ndarray) -> np.ndarray:
-        step = unpacked(flat)
-        own = np.einsum("tkab,tkb->tka", information, step)
-        stretched = np.einsum("tba,tba->tb", spans @ step, ways)
-        return (own + bending(step) + stretching(stretched)).swapaxes(0, 1).ravel()
+        step = flat.reshape(joints.shape)
+        own = np.einsum("kabt,kbt->kat", information, step)
+        stretched = np.einsum("bat,bat->bt", mixed(spans, step), ways)
+        return (own + bending(step) + stretching(stretched)).ravel()
 
-    along = np.einsum("tba,tbc,tb->tbac", ways, ways, bone_weights).reshape(count, -1, 9)
-    factor = _banded(information + (np.abs(spans.T) @ along).reshape(information.shape), stiffness)
+    blocks = information + mixed(np.abs(spans.T), ways[:, None] * pulling[:, :, None])
+    factor = _banded(np.moveaxis(blocks, -1, 0), stiffness)
 
     def uncoupled(flat: np.ndarray) -> np.ndarray:
-        return cho_solve_banded((factor, True), flat, check_finite=False)
+        by_frame = flat.reshape(joints.shape).swapaxes(1, 2).ravel()
+        solved = cho_solve_banded((factor, True), by_frame, check_finite=False)
+        return solved.reshape(size, count, 3).swapaxes(1, 2).ravel()
 
     matrix, inverse = (
         LinearOperator((joints.size, joints.size), each, dtype=float)
         for each in (normal, uncoupled)
     )
-    slope = (pull - bending(joints) - stretching(lengths - bones.lengths)).swapaxes(0, 1).ravel()
-    return unpacked(cg(matrix, slope, rtol=1e-6, maxiter=_CONJUGATE_STEPS, M=inverse)[0])
+    slope = pull - bending(joints) - stretching(lengths - bones.lengths[:, None])
+    step = cg(matrix, slope.ravel(), rtol=1e-6, maxiter=_CONJUGATE_STEPS, M=inverse)[0]
+    return np.ascontiguousarray(np.moveaxis(step.reshape(joints.shape), -1, 0))

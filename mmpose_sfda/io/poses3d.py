@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from mmpose_sfda.errors import check_version
 from mmpose_sfda.geometry.cameras import Rig
@@ -21,6 +23,7 @@ from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.io.tracks import TRACK_FORMATS, Track
 
 FORMAT_VERSION = 1
+_FRAMES_AT_ONCE = 32
 _FEWEST_FRAMES = 10  # in which a body must be seen, to get files of its own
 
 
@@ -49,7 +52,7 @@ def json_writer(path: Path, names: Sequence[str], fps: float | None) -> Iterator
             dict(
                 id=person,
                 score=round(float(scores.mean()), 3),
-                xyz=np.ma.masked_invalid(joints.astype(float).round(2)).tolist(),
+                xyz=np.where(np.isfinite(joints), joints.astype(float).round(2), None).tolist(),
                 scores=scores.astype(float).round(3).tolist(),
             )
             for person, joints, scores in zip(frame.ids, frame.joints, frame.scores)
@@ -103,14 +106,26 @@ def _track_writer(folder: Path, rig: Rig, poses: RigPoses, world: np.ndarray) ->
     # For each body, a pair for each of its frames: that frame's number, and its place on disk.
     index: dict[int, array[int]] = defaultdict(lambda: array("q"))
 
-    def write(frame: Frame3D) -> None:
-        if not frame.ids:
-            return
-        seen = poses.read([frame.number])[0] if frame.seen is None else frame.seen
-        support = joint_support(rig, np.asarray(seen), frame.joints)
-        for person, row in zip(frame.ids, np.dstack([frame.joints, frame.scores, *support])):
-            index[person].extend([frame.number, spool.tell()])
+    waiting: list[Frame3D] = []
+
+    def flush() -> None:
+        shown = [poses.read([f.number])[0] if f.seen is None else f.seen for f in waiting]
+        slots = [torch.as_tensor(each).transpose(0, 1) for each in shown]
+        seen = pad_sequence(slots, batch_first=True).transpose(1, 2).numpy()
+        joints = np.concatenate([frame.joints for frame in waiting])
+        scores = np.concatenate([frame.scores for frame in waiting])
+        support = joint_support(rig, seen.repeat([len(f.ids) for f in waiting], axis=0), joints)
+        bodies = [(person, frame.number) for frame in waiting for person in frame.ids]
+        for (person, number), row in zip(bodies, np.dstack([joints, scores, *support])):
+            index[person].extend([number, spool.tell()])
             spool.write(row.astype(np.float32).tobytes())
+        waiting.clear()
+
+    def write(frame: Frame3D) -> None:
+        if frame.ids:
+            waiting.append(frame)
+        if len(waiting) == _FRAMES_AT_ONCE:
+            flush()
 
     def track_of(pairs: Sequence[int]) -> Track:
         frames = range(pairs[0], pairs[-2] + 1)
@@ -124,6 +139,8 @@ def _track_writer(folder: Path, rig: Rig, poses: RigPoses, world: np.ndarray) ->
 
     with tempfile.TemporaryFile(dir=folder) as spool:
         yield write
+        if waiting:
+            flush()
         fewest = min(2 * _FEWEST_FRAMES, max(map(len, index.values()), default=0))
         for person, pairs in index.items():
             if len(pairs) >= fewest:

@@ -79,6 +79,43 @@ def rough_centres(origins: Tensor, rays: Tensor, scores: Tensor) -> Tensor:
     return nearest_point(origins, rays, scores**2).where(reached, torch.nan).nanmedian(dim=1).values
 
 
+class _Lines:
+    """The V rays of each of M joints, as terms of the normal equations of `nearest_point`.
+
+    Triangulation solves these many times over. With the joints last and in double precision,
+    Cramer's rule does that several times as fast.
+    """
+
+    def __init__(self, origins: Tensor, rays: Tensor) -> None:
+        self.origins, self.rays = origins, rays  # (V, 3) and (V, 3, M)
+        self.along = (rays * origins[..., None]).sum(dim=1)
+        x, y, z = rays.unbind(1)
+        diagonal, feet = 1 + 1e-9 - rays**2, origins[..., None] - rays * self.along[:, None]
+        self.terms = torch.cat([diagonal, -torch.stack([y * z, x * z, x * y], dim=1), feet], dim=1)
+
+    @staticmethod
+    def solved(terms: Tensor) -> Tensor:
+        """(..., 3, M) points, from (..., 9, M) sums of weighted terms."""
+        xx, yy, zz, yz, xz, xy, x, y, z = terms.unbind(-2)
+        a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
+        d, e, f = xz * xy - xx * yz, yz * xy - yy * xz, yz * xz - zz * xy
+        points = a * x + f * y + e * z, f * x + b * y + d * z, e * x + d * y + c * z
+        return torch.stack(points, dim=-2) / (xx * a + xy * f + xz * e + 1e-300)[..., None, :]
+
+    def nearest(self, weights: Tensor) -> Tensor:
+        """(3, M) for (V, M) weights."""
+        return self.solved((self.terms * weights[:, None]).sum(dim=0))
+
+    def squared_misses(self, points: Tensor) -> Tensor:
+        """(..., V, M) as `misses`, for (..., 3, M) points."""
+        along = -self.along
+        for axis in range(3):
+            along = along.addcmul(self.rays[:, axis], points[..., axis, None, :])
+        squares = points.square().sum(dim=-2, keepdim=True) - 2 * self.origins @ points
+        squares += self.origins.square().sum(dim=1, keepdim=True)
+        return (squares - along.clamp(min=0).square()).clamp(min=0)
+
+
 def triangulate(origins: Tensor, seen: PoseRays) -> tuple[Tensor, Tensor]:
     """The joints of N bodies, from their (N, V) poses in cameras at (V, 3) `origins`.
 
@@ -88,26 +125,32 @@ def triangulate(origins: Tensor, seen: PoseRays) -> tuple[Tensor, Tensor]:
     Returns:
         (N, K, 3) joints, NaN unless two views agree, and their (N, K) scores.
     """
-    origins = origins.double()
-    rays, scores = seen.rays.transpose(1, 2).double(), seen.scores.transpose(1, 2).double()
-    distances = (rough_centres(origins, rays, scores)[:, None] - origins).norm(dim=-1)
-    tolerance = TOLERANCE * (distances * seen.sizes).amax(dim=1)[:, None, None]
+    (count, views, size), middle = seen.scores.shape, origins.double().mean(dim=0)
+    origins = origins.double() - middle
+    lines = _Lines(origins, seen.rays.permute(1, 3, 0, 2).reshape(views, 3, -1).double())
+    scores = seen.scores.transpose(0, 1).reshape(views, -1).double()
+    shown = scores > 0
+    rough = lines.nearest(scores**2).where(shown.sum(dim=0) > 1, torch.nan)
+    centres = rough.view(3, count, size).nanmedian(dim=2).values
+    distances = (centres.T - origins[:, None]).norm(dim=-1)  # (V, N)
+    tolerance = TOLERANCE * (distances * seen.sizes.T).amax(dim=0)
+    distances, leeway = (each.repeat_interleave(size, dim=-1) for each in (distances, tolerance**2))
 
-    surest = scores.topk(min(_PAIRED_VIEWS, len(origins)), dim=-1).indices
-    pairs = surest[..., torch.combinations(torch.arange(surest.shape[-1]))]  # (N, K, H, 2)
-    paired = torch.take_along_dim(scores[:, :, None], pairs, dim=-1)
-    guesses = nearest_point(
-        origins[pairs], torch.take_along_dim(rays[:, :, None], pairs[..., None], dim=-2), paired
-    )
-    off = misses(origins, rays[:, :, None], guesses) / tolerance[..., None]
-    support = (scores[:, :, None] / (1 + off**2)).sum(dim=-1) * (paired > 0).all(dim=-1)
-    best = support.nan_to_num(0).argmax(dim=-1)
-    joints = torch.take_along_dim(guesses, best[..., None, None], dim=-2)[:, :, 0]
+    terms, usable = lines.terms * scores[:, None], shown
+    if views > _PAIRED_VIEWS:
+        surest = scores.topk(_PAIRED_VIEWS, dim=0).indices
+        terms, usable = terms.take_along_dim(surest[:, None], dim=0), shown.gather(0, surest)
+    first, second = torch.combinations(torch.arange(len(terms))).T
+    guesses = lines.solved(terms[first] + terms[second])  # (H, 3, M)
+    support = (scores / (1 + lines.squared_misses(guesses) / leeway)).sum(dim=1)
+    best = support.nan_to_num(0).where(usable[first] & usable[second], 0).max(dim=0).indices
+    joints = guesses.take_along_dim(best[None, None], dim=0)[0]
     for _ in range(3):
-        off = misses(origins, rays, joints) / tolerance
-        joints = nearest_point(origins, rays, scores**2 / (1 + off**2) ** 2 / distances[:, None])
+        off = lines.squared_misses(joints) / leeway
+        joints = lines.nearest(scores**2 / (1 + off) ** 2 / distances)
 
-    agrees = (misses(origins, rays, joints) < 3 * tolerance) & (scores > 0)
-    found = agrees.sum(dim=-1) >= 2
-    score = (scores * agrees).sum(dim=-1) / (scores > 0).sum(dim=-1).clamp(min=1)
-    return joints.where(found[..., None], torch.nan).float(), (score * found).float()
+    agrees = (lines.squared_misses(joints) < 3**2 * leeway) & shown
+    found = agrees.sum(dim=0) >= 2
+    score = (scores * agrees).sum(dim=0) / shown.sum(dim=0).clamp(min=1)
+    joints = (joints.where(found, torch.nan).T + middle).reshape(count, size, 3)
+    return joints.float().contiguous(), (score * found).view(count, size).float()

@@ -1,12 +1,13 @@
 """How well a camera's frames agree with what other cameras saw at each moment."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import spline_filter1d
 
 from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.geometry.clocks import Clock
@@ -17,6 +18,7 @@ from mmpose_sfda.multiview.triangulation import sight_lines
 # As shares of a body's size: a smaller mismatch is no better, and a larger one no worse.
 _PERFECT, _UNRELATED = 0.002, 0.1
 _WORST, _FAR = 0.1, 1.0  # the most that one keypoint counts, within its pose and for its place
+_EDGE = 12  # columns by which a spline is continued, as SciPy does
 _KEYPOINTS_AT_ONCE = 1 << 17
 
 
@@ -55,7 +57,8 @@ def _mismatch(own: _Planes, angles: np.ndarray, scores: np.ndarray, place: float
     shape, weights = errors.shape[:-1], own.scores[..., None]
 
     def summed(values: np.ndarray) -> np.ndarray:
-        return (values.reshape(len(values), np.prod(shape[1:]), -1) @ weights).reshape(shape)
+        rows = values.reshape(len(values), np.prod(shape[1:]), errors.shape[-1])
+        return (rows @ weights).reshape(shape)
 
     weight = summed(scores)
     shared = summed(errors.clip(-_FAR, _FAR) * scores) / weight.clip(1e-9)
@@ -131,15 +134,25 @@ class Agreement:
         costs = self.costs(frames, nearest[:, None] + np.arange(-reach, reach + 1))
         unseen = np.isnan(costs[:, reach])
         costs = np.nan_to_num(np.where(np.isnan(costs), costs[:, [reach]], costs))
-        return np.where(unseen, np.nan, between(costs, moments - nearest + reach))
+        return np.where(unseen, np.nan, interpolated(costs)(moments - nearest + reach))
 
 
-def between(costs: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """(F,) each row of (F, M) `costs` at a fractional column.
+def interpolated(costs: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """What gives each row of (F, M) `costs` at one of (F,) fractional columns.
 
     The squared error is interpolated, as that is a parabola in time. Interpolated poses would not
     do: they are less noisy than real ones, so half a frame would always seem to fit best.
     """
     squares = np.exp(2 * costs)
-    found = map_coordinates(squares, [np.arange(len(costs)), columns], order=3, mode="nearest")
-    return np.log(np.maximum(found, 0.25 * squares.min(axis=1))) / 2
+    knots = spline_filter1d(np.pad(squares, [(0, 0), (_EDGE, _EDGE)], "edge"), mode="nearest")
+    least = 0.25 * squares.min(axis=1)
+
+    def at(columns: np.ndarray) -> np.ndarray:
+        places = (columns + _EDGE).clip(1, knots.shape[1] - 3)[:, None]
+        near = np.floor(places).astype(int) + np.arange(-1, 3)
+        away = np.abs(places - near)
+        weights = ((2 - away) ** 3 - 4 * (1 - away).clip(0) ** 3) / 6  # the cubic B-spline
+        found = (np.take_along_axis(knots, near, axis=1) * weights).sum(axis=1)
+        return np.log(np.maximum(found, least)) / 2
+
+    return at

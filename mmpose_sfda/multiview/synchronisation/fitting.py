@@ -9,7 +9,7 @@ from scipy.ndimage import label, uniform_filter1d
 from scipy.optimize import minimize
 
 from mmpose_sfda.geometry.clocks import Clock
-from mmpose_sfda.multiview.synchronisation.agreement import Agreement, between
+from mmpose_sfda.multiview.synchronisation.agreement import Agreement, interpolated
 
 STRETCH = 300  # frames that one search compares
 BAND = 8  # moments to either side of a clock, within which a path is sought
@@ -94,9 +94,10 @@ def _fitted(frames: np.ndarray, line: Clock, costs: np.ndarray, first: np.ndarra
     parts = np.searchsorted(starts, np.arange(len(frames)), "right")
     on_line = line.moments(frames) - first
     on_line -= on_line.mean().round()
+    costs_at = interpolated(costs)
 
     def cost(values: np.ndarray, drifting: bool) -> float:
-        return between(costs, on_line + values[1:][parts] + drifting * values[0] * along).sum()
+        return costs_at(on_line + values[1:][parts] + drifting * values[0] * along).sum()
 
     guess = np.r_[drifts[drift], path[np.r_[0, starts]]].astype(float)
     near, options = np.c_[guess - 1.5, guess + 1.5], dict(eps=0.02, maxiter=10)
@@ -138,7 +139,7 @@ def _followed(agreement: Agreement, frames: np.ndarray, line: Clock, reach: int)
         costs[:, np.array(list(table)) - least] = np.where(np.isnan(known), neutral, known)
         clock = _fitted(frames[seen], line, costs, nearest[seen] + least)
         columns = clock.moments(frames[seen]) - nearest[seen] - least
-        runs = _lost(frames[seen], between(costs, columns), np.nanmean(known, axis=1))
+        runs = _lost(frames[seen], interpolated(costs)(columns), np.nanmean(known, axis=1))
         if clock.drops:  # a part may lie still farther off
             parts = np.split(frames, np.searchsorted(frames, [at for at, _ in clock.drops]))
             runs += [part for part in parts if len(part) >= _FEWEST_LOST]
