@@ -1,5 +1,4 @@
 import numpy as np
-import torch
 from scipy.ndimage import map_coordinates
 
 from mmpose_sfda.geometry.clocks import Clock
@@ -22,8 +21,8 @@ def test_a_search_too_wide_for_one_pose_at_a_time_gives_the_same_costs(tmp_path,
     stage = rigs.stage(views=2, frames=12, people=1)
     stage.write_toml(tmp_path / "rig.toml")
     cameras = read_calibration(tmp_path / "rig.toml").rig.cameras
-    poses = torch.as_tensor(stage.detections()).numpy()
-    recorded = Recorded([np.arange(12)] * 2, lambda v, some: list(poses[some, v]), poses.shape[-2])
+    poses = np.array(stage.detections(), np.float32)
+    recorded = Recorded([np.arange(12)] * 2, lambda v, some: list(poses[v, some]), poses.shape[-2])
     own = agreement.Agreement(agreement.Sight(recorded, cameras), 1, {0: Clock()})
     frames, moments = np.arange(3), np.tile(np.arange(12), (3, 1))
     whole = own.costs(frames, moments)
