@@ -11,7 +11,6 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from mmpose_sfda.engine.compiled import Compiled, Engine, Outputs, to_openvino
 from mmpose_sfda.engine.precision import Precision, has_bf16
@@ -159,6 +158,9 @@ class Fastest:
     def _flops(self, images: Tensor) -> float:
         """For one of them. Counted, not timed, so that the same job takes the same path."""
         if not self._flops_per_value:
+            # On import it warns wherever CUDA has no triton, and a GPU never comes here.
+            from torch.utils.flop_counter import FlopCounterMode
+
             with FlopCounterMode(display=False) as counter, torch.inference_mode(False):
                 self._network(images[:1].clone())
             self._flops_per_value = max(counter.get_total_flops(), 1) / images[0].numel()

@@ -19,7 +19,6 @@ from mmpose_sfda.io.coco import Box, parse_annotations
 from mmpose_sfda.io.files import read_json
 from mmpose_sfda.io.images import read_image
 from mmpose_sfda.io.packets import holds_video
-from mmpose_sfda.io.prefetching import prefetched
 from mmpose_sfda.io.sequences import frame_numbers
 from mmpose_sfda.io.stacks import is_stack
 
@@ -43,8 +42,6 @@ _ANIMATED = {".gif": b"GIF", ".png": b"acTL", ".webp": b"ANIM"}  # what such a f
 MAX_FILES, MAX_DEPTH = 2_000_000, 64
 RESULTS_MARK = ".mmpose-sfda"  # a file in each folder of results, which is never footage
 _THREADS = 4
-_FRAMES_AHEAD = 4
-_LARGE = 300_000  # pixels, from which a frame is worth handing from one thread to another
 
 
 @dataclass
@@ -86,10 +83,7 @@ class Footage:
         self, index: int, pairs: Iterator[tuple[int, int]]
     ) -> Iterator[tuple[int, int, np.ndarray]]:
         clip, numbers, failed = self.clips[index], [frame for _, frame in pairs], []
-        frames = videos.read_frames(clip.path, numbers, clip.video)
-        if clip.video and np.prod(clip.video.size) >= _LARGE:
-            frames = prefetched(frames, _FRAMES_AHEAD)
-        for number, image in zip(numbers, frames):
+        for number, image in zip(numbers, videos.read_frames(clip.path, numbers, clip.video)):
             if image is None:
                 failed.append(number)
             else:

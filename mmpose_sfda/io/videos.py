@@ -15,6 +15,7 @@ from mmpose_sfda.io.decoding import Converter, decode, first_frame
 from mmpose_sfda.io.files import atomic
 from mmpose_sfda.io.images import unreadable
 from mmpose_sfda.io.packets import ends_early, opened, read_index
+from mmpose_sfda.io.prefetching import prefetched
 from mmpose_sfda.io.stacks import decode_stack, describe_stack
 from mmpose_sfda.io.tiff import is_tiff
 from mmpose_sfda.io.timeline import Video, check_length, cut_off, number_frames
@@ -24,6 +25,8 @@ __all__ = ["Video", "describe", "read_frame", "read_frames", "video_writer"]
 _USUAL_FPS = 25
 _BT601 = 6
 _SHORT_BY = 2.5  # frames by which a header's length may be off
+_FRAMES_AHEAD = 4
+_LARGE = 300_000  # pixels, from which a frame is worth handing from one thread to another
 _Frames = Generator[tuple[int, Callable[[], np.ndarray | None]]]
 
 
@@ -79,15 +82,20 @@ def read_frames(
     """For each of the rising `numbers`, its frame, or None if that is dropped, damaged or absent.
 
     They are decoded in order, since seeking lands on the wrong frame in many files. `video` is
-    what `describe` gave, if that is at hand.
+    what `describe` gave, if that is at hand. Another thread decodes large frames ahead.
 
     Example:
         >>> [frame is None for frame in read_frames("dropped_20_to_39.mp4", [19, 20, 40])]
         [False, True, False]
     """
-    path = Path(path)
+    video = video or describe(path)
+    frames = _wanted_frames(Path(path), numbers, video)
+    yield from prefetched(frames, _FRAMES_AHEAD) if np.prod(video.size) >= _LARGE else frames
+
+
+def _wanted_frames(path: Path, numbers: Iterable[int], video: Video) -> Iterator[np.ndarray | None]:
     decoder = decode_stack if is_tiff(path) else _decode_video
-    with contextlib.closing(decoder(path, video or describe(path))) as frames:
+    with contextlib.closing(decoder(path, video)) as frames:
         reached, pixels = -np.inf, None
         for number in numbers:
             while reached < number:

@@ -1,11 +1,14 @@
 """Times a MAPS training step or a frame of 3D inference, beside a peer. Use an idle machine."""
 
 import argparse
+import itertools
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from mmengine.device import get_device
 from mmengine.runner import Runner
 from mmengine.structures import BaseDataElement
 
+from mmpose_sfda.apis import rig_predict
 from mmpose_sfda.engine.allocator import reusing_freed_memory
 from mmpose_sfda.geometry.cameras import Camera, Rig
 from mmpose_sfda.geometry.voxels import Grid
@@ -40,23 +44,29 @@ def _runner(config: str, folder: str, options: dict[str, Any]) -> Runner:
     return Runner.from_cfg(settings)
 
 
-def maps_step(args: argparse.Namespace, folder: str) -> list[float]:
+def maps_runner(data: Path, folder: str, precision: str, batch_size: int, steps: int) -> Runner:
     """The paper's setting on LSP, from random weights. No image is served from the cache."""
     options = {
-        "data_root": str(args.data),
-        "model.precision": args.variant,
-        "train_cfg.max_iters": args.repeats + 1,
-        "train_dataloader.batch_size": args.batch_size,
+        "data_root": str(data),
+        "model.precision": precision,
+        "train_cfg.max_iters": steps,
+        "train_dataloader.batch_size": batch_size,
         "train_dataloader.num_workers": 0,
         "train_dataloader.dataset.cache_mb": 0,
         "train_dataloader.sampler.rounds": 1,
-        "train_dataset.indices": 2 * args.batch_size,  # keeps the selection round short
+        "train_dataset.indices": 2 * batch_size,  # keeps the selection round short
         "default_hooks.checkpoint": None,
         "load_from": f"{folder}/random.pth",
         **dict.fromkeys(["val_cfg", "val_dataloader", "val_evaluator"]),
     }
     runner = _runner("maps/surreal_lsp.py", folder, options)
     torch.save(runner.model.teacher.state_dict(), options["load_from"])
+    return runner
+
+
+def maps_step(args: argparse.Namespace, folder: str) -> list[float]:
+    """A training step of `maps_runner`."""
+    runner = maps_runner(args.data, folder, args.variant, args.batch_size, args.repeats + 1)
     runner.register_hook(clock := StepClock())
     runner.train()
     return [clock.median.total]
@@ -112,8 +122,22 @@ def voxelpose_frame(args: argparse.Namespace, folder: str) -> list[float]:
     return times[1:]
 
 
-WORK = dict(maps=maps_step, voxelpose=voxelpose_frame, rig=rig_frame)
-_VARIANTS = dict(rig=("frame by frame", "50 frames at once"))
+def take_frame(args: argparse.Namespace, folder: str) -> list[float]:
+    """`rig predict --model` on Shelf's detections, played to and fro, in the processor's time."""
+    count = int(args.variant.split()[0])
+    for camera in (args.data / "shelf/openpose").iterdir():
+        files, own = sorted(camera.iterdir()), Path(folder, "take", camera.name)
+        own.mkdir(parents=True)
+        for number, file in zip(range(count), itertools.cycle(files + files[-2:0:-1])):
+            shutil.copy(file, own / f"{number:06}_keypoints.json")
+    given = args.data / "shelf/calibration_shelf.json", f"{folder}/take", f"{folder}/out"
+    start = time.process_time()
+    rig_predict(*given, model=args.model, fps=25, image_size=ShelfDataset.IMAGE_SIZE)
+    return [(time.process_time() - start) / count]
+
+
+WORK = dict(maps=maps_step, voxelpose=voxelpose_frame, rig=rig_frame, take=take_frame)
+_VARIANTS = dict(take=("6000 frames", "300 frames"), rig=("frame by frame", "50 frames at once"))
 
 
 def _seconds(command: list[str]) -> float:
@@ -130,6 +154,7 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=3, help="after one to warm up")
     parser.add_argument("--batch-size", type=int, default=32, help="of the MAPS step")
+    parser.add_argument("--model", help="for `take`: the folder of `rig train` on Shelf")
     parser.add_argument("--variant", help="time only ours: `auto` or `fp32`, or one of `rig`'s")
     args = parser.parse_args()
     if args.variant:

@@ -42,7 +42,7 @@ class MegviiAdapter(HeatmapAdapter):
     def decode(self, heatmaps: Tensor) -> Keypoints:
         """The peak of each blurred heatmap. The confidence is the height before the blur."""
         taps = self.taps.to(heatmaps.device)
-        kernel = torch.outer(taps, taps).expand(heatmaps.shape[1], 1, -1, -1)
+        kernel = torch.outer(taps, taps).repeat(int(heatmaps.shape[1]), 1, 1, 1)
         blurred = F.conv2d(heatmaps, kernel, padding=self.blur_radius, groups=len(kernel))
         cell = blurred.flatten(2).argmax(dim=2)
         x, y = cell % self.size[0], cell // self.size[0]
