@@ -91,13 +91,14 @@ class Detector:
                 f"Neither {checkpoint} nor {config} names the detector's classes. Give the "
                 "config's test data set `metainfo=dict(classes=[...])`."
             )
-        self.network: Any = folded(network).to(memory_format=torch.channels_last).to(get_device())
+        network = folded(network).to(memory_format=torch.channels_last)
+        self.network: Any = network.to(get_device())
         head = getattr(self.network, "bbox_head", None)
         # The engine takes all of a dense detector's layers, and of any other the backbone.
         self._dense = type(self.network).predict is SingleStageDetector.predict and (
             getattr(type(head), "predict", None) is BaseDenseHead.predict
         )
-        stock = self.network._forward if self._dense else self.network.backbone.forward
+        stock = self._dense_layers if self._dense else self.network.backbone.forward
         layers = Traceable(self.network, partial(self._outputs, stock))
         self.engine = Fastest(layers, self._disagreement)
         if not self._dense:
@@ -106,6 +107,11 @@ class Detector:
     def expect(self, images: int) -> None:
         """Say that about this many images will come, so that a faster engine is set up early."""
         self.engine.expect(images)
+
+    def _dense_layers(self, images: Tensor) -> Any:
+        features = self.network.extract_feat(images)
+        with torch.autocast(images.device.type, enabled=False):  # bf16 is too coarse for a box
+            return self.network.bbox_head(tuple(each.float() for each in features))
 
     def _outputs(self, layers: Any, images: Tensor) -> Outputs:
         outputs, self._nesting = tree_flatten(

@@ -60,7 +60,7 @@ def maps_runner(data: Path, folder: str, precision: str, batch_size: int, steps:
         **dict.fromkeys(["val_cfg", "val_dataloader", "val_evaluator"]),
     }
     runner = _runner("maps/surreal_lsp.py", folder, options)
-    torch.save(runner.model.teacher.state_dict(), options["load_from"])
+    torch.save(runner.model.teacher.state_dict(), f"{folder}/random.pth")
     return runner
 
 
