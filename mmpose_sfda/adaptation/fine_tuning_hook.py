@@ -5,15 +5,12 @@ from mmengine.dist import broadcast
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 
-from mmpose_sfda.adaptation.augment import RandomView
-from mmpose_sfda.adaptation.losses.base import regression_loss
-from mmpose_sfda.adaptation.losses.labelled import drawn_from
+from mmpose_sfda.adaptation.losses.labelled import labelled_loss
 from mmpose_sfda.adaptation.mean_teacher_hook import batch_norms
 from mmpose_sfda.adaptation.run import AdaptationHook
 from mmpose_sfda.engine.seeds import seeded
 
 _BATCH, _PASSES_A_STEP = 8, 3.5
-_VIEW = RandomView(25, scale=(0.8, 1.25), shift=0.05, flip=0.5, color=0.4, cubic=True)
 
 
 @HOOKS.register_module()
@@ -50,10 +47,7 @@ class FineTuningHook(AdaptationHook):
         )
         with seeded(runner.seed):
             for _ in range(steps):
-                crops, labels = drawn_from(self.run.labelled, _BATCH, model)
-                view = model.allowed(_VIEW)(crops, model.adapter.input_size)
-                output = model.run(student, view.images)
-                regression_loss(model.adapter, output, view.to_view(labels)).mean().backward()
+                labelled_loss(model, student, self.run.labelled, _BATCH).backward()
                 optimizer.step()
                 optimizer.zero_grad()
                 schedule.step()

@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 from torch import Tensor, nn
 
-from mmpose_sfda.adaptation.health import MARGIN, Health, is_blind, objection
+from mmpose_sfda.adaptation.health import MARGIN, Health, estimated_gain, is_blind, objection
 from mmpose_sfda.adaptation.probe import Probe
 from mmpose_sfda.adaptation.run import AdaptationHook
 from mmpose_sfda.errors import InputError
@@ -128,18 +128,20 @@ class GuardHook(AdaptationHook):
     def _check(self, runner: Runner, step: int) -> Health:
         state, teacher = self.state, self.run.model.teacher
         found = self._health(teacher, state.reference)
-        verdict = objection(found, Health(**state.source), self.has_labels)
-        if verdict is None and found.steadiness < state.best - MARGIN and not self.has_labels:
-            verdict = "an earlier model was steadier"
+        source = Health.of(state.source)
+        verdict, gain = objection(found, source, self.has_labels), estimated_gain(found, source)
+        if verdict is None and found.merit < state.best - MARGIN and not self.has_labels:
+            verdict = "an earlier model was better"
         if verdict is None:
             state.chosen, state.weights = step, _weights(teacher)
-            state.best = max(state.best, found.steadiness)
-        state.checks.append(dict(step=step, **found._asdict(), objection=verdict))
+            state.best = max(state.best, found.merit)
+        state.checks.append(dict(step=step, **found._asdict(), gain=gain, objection=verdict))
         figures = ", ".join(
             f"{name} {state.source[name]:.3f} to {value:.3f}"
             for name, value in found._asdict().items()
         )
-        runner.logger.info(f"Guard at step {step}: {figures}: {verdict or 'the best so far'}")
+        outcome = f"estimated gain {gain:+.1f}: {verdict or 'the best so far'}"
+        runner.logger.info(f"Guard at step {step}: {figures}, {outcome}")
         return found
 
     @torch.no_grad()
@@ -151,14 +153,20 @@ class GuardHook(AdaptationHook):
             for parameter in model.losses.parameters():
                 parameter.nan_to_num_(0, 0, 0)
         if state.chosen is None:
+            gain = 0.0
             verdict = (
                 f"Adaptation did not help: {state.checks[-1]['objection']}. "
                 "The result is the source model, unchanged."
             )
         else:
-            verdict = f"The result is the model of step {state.chosen} of {runner.max_iters}."
+            check = next(each for each in state.checks if each["step"] == state.chosen)
+            gain = estimated_gain(Health.of(check), Health.of(state.source))
+            verdict = (
+                f"The result is the model of step {state.chosen} of {runner.max_iters}. Its "
+                f"estimated gain on this footage is {gain:+.0f} points of PCK@0.05."
+            )
         runner.logger.log(logging.WARNING if state.chosen is None else logging.INFO, verdict)
-        record = dict(chosen=state.chosen, source=state.source, checks=state.checks)
+        record = dict(chosen=state.chosen, gain=gain, source=state.source, checks=state.checks)
         if is_main_process():
             write_json(
                 Path(runner.work_dir, "guard.json"),

@@ -1,15 +1,16 @@
 """Figures that tell, with no labels, whether a model has got better or worse."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from mmpose_sfda.geometry.views import Keypoints
 
-MARGIN = 0.03  # a smaller change in `steadiness` is within the noise of a hundred crops
+MARGIN = 0.03  # a smaller change in `merit` is within the noise of a hundred crops
+_POINTS = 70  # of PCK for each unit of `merit`, as fitted to runs whose true gain is known
 _BLIND, _MOST_DRIFT = 0.35, 0.05
 
 
@@ -21,8 +22,13 @@ class Health(NamedTuple):
     spread: float  # how far the poses of different crops lie apart, in tolerances
     confidence: float
 
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> Health:
+        """From a record of the guard's, which may hold more."""
+        return cls(*(record[name] for name in cls._fields))
+
     @property
-    def steadiness(self) -> float:
+    def merit(self) -> float:
         """Training raises agreement even as a model drifts, so fidelity counts as much."""
         return self.agreement + self.fidelity
 
@@ -52,6 +58,11 @@ def health(
     return Health(*(float((each * weight).sum().nan_to_num(0, 0, 0)) for each in figures))
 
 
+def estimated_gain(adapted: Health, source: Health) -> float:
+    """About how many points of PCK@0.05 `adapted` gains over `source`, on footage like this."""
+    return _POINTS * (adapted.merit - source.merit)
+
+
 def is_blind(start: Health) -> bool:
     """Whether a model's views agree so seldom that its labels would be noise."""
     return start.agreement < _BLIND
@@ -67,7 +78,7 @@ def objection(adapted: Health, source: Health, has_labels: bool = False) -> str 
         "the model lost its confidence": adapted.confidence <= source.confidence / 2,
         "the model gives nearly one pose for every image": adapted.spread < source.spread / 2,
         "the model drifted from what the source model was sure of": drift > _MOST_DRIFT,
-        "the model is no steadier than the source model": (
+        "the estimated gain is too small to tell from chance": (
             adapted.agreement - source.agreement - drift < (0 if has_labels else MARGIN)
         ),
     }

@@ -28,6 +28,7 @@ from mmpose_sfda.io.weights import last_checkpoint
 _POOL_BYTES = 4 << 30
 # A crop is worth keeping if the time allows this many passes over it, or steps this many draws.
 _PASSES, _DRAWS = 30, 4
+_SOURCE_SHARE_WITH_LABELS = 0.35  # in every layer, since true labels teach the late ones too
 _FEWEST_CROPS, _BATCH, _CHECKPOINTS = 256, 16, 10
 
 
@@ -89,8 +90,7 @@ class Training:
             options["model.losses.labelled"] = dict(type="LabelledLoss", dataset=dataset)
             options["default_hooks.guard.has_labels"] = True
             if "source_share" in config.default_hooks.get("mean_teacher", {}):
-                # True labels teach every layer.
-                options["default_hooks.mean_teacher.source_share"] = 0
+                options["default_hooks.mean_teacher.source_share"] = _SOURCE_SHARE_WITH_LABELS
         if clips:
             clips.write(folder / "rig.json")
             options |= with_rig(config, folder.absolute() / "rig.json")
@@ -115,7 +115,7 @@ class Training:
             statistics=statistics if guard["chosen"] is not None else "source",
             notes=list((hooks.get("labels", {}).get("selection") or {}).get("notes", ())),
             rounds=hooks.get("labels", {}).get("rounds", []),
-            guard={key: guard[key] for key in ("chosen", "source", "checks")},
+            guard={key: guard.get(key) for key in ("chosen", "gain", "source", "checks")},
         )
 
     def _pool_size(self, source: Predictor, context: float) -> int:

@@ -137,7 +137,8 @@ def _rounds(summary: dict[str, Any]) -> _Html:
 
 def _guard(guard: dict[str, Any]) -> _Html:
     def row(name: Any, check: dict[str, Any], verdict: str) -> list[Any]:
-        return [name, *(f"{check[k]:.3f}" if k in check else "" for k in guard["source"]), verdict]
+        figures = (f"{check[k]:.3f}" if k in check else "" for k in guard["source"])
+        return [name, *figures, f"{check['gain']:+.1f}" if "gain" in check else "", verdict]
 
     rows = [row("source", guard["source"], "chosen" if guard["chosen"] is None else "")]
     for check in guard["checks"]:
@@ -146,7 +147,7 @@ def _guard(guard: dict[str, Any]) -> _Html:
     return _section(
         "The guard",
         "It compares each model with the source, on crops that training did not see.",
-        _table(["Step", *map(str.capitalize, guard["source"]), "Verdict"], rows),
+        _table(["Step", *map(str.capitalize, guard["source"]), "Estimated gain", "Verdict"], rows),
     )
 
 

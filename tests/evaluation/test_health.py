@@ -26,8 +26,8 @@ def test_a_hand_worked_case_in_which_an_unseen_keypoint_does_not_count():
         (dict(confidence=0.1), "lost its confidence"),
         (dict(spread=0.5), "one pose"),
         (dict(fidelity=0.7), "drifted"),
-        (dict(agreement=0.61), "no steadier"),
-        (dict(agreement=0.65, fidelity=0.76), "no steadier"),
+        (dict(agreement=0.61), "too small"),
+        (dict(agreement=0.65, fidelity=0.76), "too small"),
     ],
 )
 def test_each_objection(change, reason):

@@ -7,17 +7,22 @@ from mmpose.registry import MODELS
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from mmpose_sfda.adaptation.losses.base import Loss, Step
+from mmpose_sfda.adaptation.augment import RandomView
+from mmpose_sfda.adaptation.losses.base import Loss, Step, regression_loss
 from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.engine.datasets import build_dataset
-from mmpose_sfda.geometry.views import Keypoints, View
+
+# Harder than the default recipe's, since a handful of crops is soon learnt by heart.
+_VIEW = RandomView(25, scale=(0.8, 1.25), shift=0.05, flip=0.5, color=0.4, cubic=True)
 
 
-def drawn_from(dataset: Any, count: int, model: EstimatorWrapper) -> tuple[View, Keypoints]:
-    """So many random crops of a labelled `dataset`, with their labels, on the model's device."""
+def labelled_loss(model: EstimatorWrapper, network: Any, dataset: Any, count: int) -> Tensor:
+    """The mean error of `network` on random views of so many crops of a labelled `dataset`."""
     drawn = torch.randint(len(dataset), (count,)).tolist()
     batch = model.data_preprocessor(default_collate([dataset[i] for i in drawn]))
-    return batch["view"], batch["keypoints"]
+    view = model.allowed(_VIEW)(batch["view"], model.adapter.input_size)
+    labels = view.to_view(batch["view"].restrict(batch["keypoints"]))
+    return regression_loss(model.adapter, model.run(network, view.images), labels).mean()
 
 
 @MODELS.register_module()
@@ -34,4 +39,4 @@ class LabelledLoss(Loss):
         self.labelled, self.batch_size = build_dataset(dataset), batch_size
 
     def forward(self, step: Step) -> Tensor:
-        return step.supervised_loss(*drawn_from(self.labelled, self.batch_size, step.model))
+        return labelled_loss(step.model, step.student_network, self.labelled, self.batch_size)
