@@ -1,4 +1,4 @@
-"""Convert released VoxelPose weights, Microsoft's or MMPose 0.x's, for VoxelPoseDA."""
+"""Convert released weights of VoxelPose (Microsoft's or MMPose 0.x's) or of Faster VoxelPose."""
 
 import argparse
 from pathlib import Path

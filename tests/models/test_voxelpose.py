@@ -15,6 +15,7 @@ from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.papers.voxelpose_da.datasets.rendered import RenderedScenesDataset
+from mmpose_sfda.papers.voxelpose_da.networks import match
 from mmpose_sfda.papers.voxelpose_da.scene import Scene, room_grid
 from mmpose_sfda.papers.voxelpose_da.voxelpose import VoxelPose
 from mmpose_sfda.skeletons.humans import COCO17
@@ -108,14 +109,15 @@ def test_folding_keeps_the_outputs_and_follows_the_weights():
     assert not same_weights(model.deployed(), deployed)
 
 
+@pytest.mark.parametrize("network", ["voxelpose", "faster"])
 @pytest.mark.parametrize("people", [True, False])
-def test_every_parameter_takes_part_in_a_step(people):
-    model = demo_model()
+def test_every_parameter_takes_part_in_a_step(people, network, monkeypatch):
+    model = demo_model(network=network)
     source, target = frames(), frames(views=4, input_size=(96, 128))
     source["poses"] += 0 if people else 1e5  # then no proposal is near anybody
-    model.proposal_net.match = lambda c, r, match=model.proposal_net.match: (
-        match(c, r)[0],
-        torch.full(c.shape[:2], people),
+    monkeypatch.setattr(
+        "mmpose_sfda.papers.voxelpose_da.voxelpose.match",
+        lambda c, r: (match(c, r)[0], torch.full(c.shape[:2], people)),
     )
     losses = model.loss(source, target)
     model.parse_losses(losses)[0].backward()
@@ -137,7 +139,7 @@ def test_bf16_gradients_follow_fp32_at_any_size(bins):
 def test_a_proposal_takes_the_nearest_root_within_500_mm():
     roots = torch.tensor([[[0.0, 0, 0], [torch.nan] * 3, [600, 0, 0]]])
     centres = torch.tensor([[[200.0, 0, 0], [1090, 0, 0], [1110, 0, 0]]])
-    person, matched = demo_model().proposal_net.match(centres, roots)
+    person, matched = match(centres, roots)
     assert (person.tolist(), matched.tolist()) == ([[0, 2, 2]], [[True, True, False]])
 
 

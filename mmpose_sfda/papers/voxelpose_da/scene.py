@@ -20,6 +20,7 @@ class Optics:
 
     input_size: tuple[int, int]
     heatmap_size: tuple[int, int]
+    reads_edges: bool = False  # whether a point beside an image reads its edge, or nothing
 
     def cells(self, cameras: Camera, pixels: Tensor) -> Tensor:
         """(..., V, N, 2) pixels of each view's original image, as cells of its heatmap."""
@@ -32,6 +33,10 @@ class Optics:
     def sampling_grid(self, cameras: Camera, points: Tensor) -> Tensor:
         """(..., V, N, 2) where to read each view's heatmap for (..., N, 3) points."""
         pixels, shown = cameras.project(points[..., None, :, :])
+        if self.reads_edges:
+            ahead = points[..., None, :, :] @ cameras.rotation[..., 2, :, None]
+            shown = ahead[..., 0] + cameras.translation[..., 2:] > 0
+            pixels = pixels.clamp(min=-1).minimum(cameras.size.amax(dim=-1)[..., None, None])
         return voxels.sampling_grid(self.cells(cameras, pixels), shown, self.heatmap_size)
 
 
@@ -54,10 +59,16 @@ class Scene:
         self.optics = Optics(samples[0].input_size, heatmap_size)
         self.present = present
 
+    def room_grids(self, optics: Optics) -> Tensor:
+        """(B, V, X * Y * Z, 2) where to read each view's heatmaps for the room's voxels."""
+        device = self.present.device
+        return torch.stack([room_grid(rig, self.room, optics, device) for rig in self.rigs])
+
     def lift_room(self, heatmaps: Tensor) -> Tensor:
         """(B, V, J, H, W) heatmaps as (B, J, X, Y, Z) volumes of the room."""
-        grids = [room_grid(rig, self.room, self.optics, heatmaps.device) for rig in self.rigs]
-        return voxels.lift(heatmaps, torch.stack(grids), self.present).unflatten(2, self.room.bins)
+        return voxels.lift(heatmaps, self.room_grids(self.optics), self.present).unflatten(
+            2, self.room.bins
+        )
 
     def lift_cubes(self, heatmaps: Tensor, cube: Grid, frames: Tensor, centres: Tensor) -> Tensor:
         """(N, J, X, Y, Z) volumes round the (N, 3) `centres`, each in its one of `frames`."""

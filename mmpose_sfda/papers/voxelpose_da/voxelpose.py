@@ -9,8 +9,14 @@ from torch import Tensor, nn
 
 from mmpose_sfda.engine.folding import folded
 from mmpose_sfda.engine.precision import Precision
-from mmpose_sfda.errors import InputError
-from mmpose_sfda.papers.voxelpose_da.networks import CuboidProposalNet, PoseRegressionNet
+from mmpose_sfda.errors import InputError, check_choice
+from mmpose_sfda.papers.voxelpose_da.faster import FloorProposalNet, PlaneRegressionNet
+from mmpose_sfda.papers.voxelpose_da.networks import (
+    CuboidProposalNet,
+    Matches,
+    PoseRegressionNet,
+    match,
+)
 from mmpose_sfda.papers.voxelpose_da.scene import Scene
 from mmpose_sfda.rig.multi_view_model import Frames, MultiViewModel
 from mmpose_sfda.skeletons.convert import convert
@@ -18,6 +24,10 @@ from mmpose_sfda.skeletons.convert import convert
 _DETECTION_STRIDE = 4
 # They bring each loss to between 0.1 and 1. The joints' error is in millimetres.
 _LOSS_WEIGHTS = dict(heatmap=100.0, root=100.0, joints=0.002)
+_LOSS_WEIGHTS |= dict(height=100.0, box=10.0, planes=0.0004)  # in Faster VoxelPose's own ratios
+_NETWORKS: dict[str, Any] = dict(
+    voxelpose=(CuboidProposalNet, PoseRegressionNet), faster=(FloorProposalNet, PlaneRegressionNet)
+)
 
 
 @MODELS.register_module()
@@ -28,13 +38,15 @@ class VoxelPose(MultiViewModel):
 
     Args:
         layout: The joints that it predicts; see `layout_named`. Labels convert to them by name.
-        proposal_net: Options of `CuboidProposalNet`.
-        pose_net: Options of `PoseRegressionNet`.
+        proposal_net: Options of `CuboidProposalNet`, or of `FloorProposalNet`.
+        pose_net: Options of `PoseRegressionNet`, or of `PlaneRegressionNet`.
         detector: Options of the simulated `Detector`. None simulates perfect detections.
         root: The joint that proposals look for.
         sigma: Of the heatmaps, in cells, before it grows with the person.
-        loss_weights: For `root` and `joints`.
+        loss_weights: For `root` and `joints`; and for Faster VoxelPose's `height`, `box` and
+            `planes`.
         precision: See `Precision`.
+        network: `"voxelpose"`, with 3D convolutions, or `"faster"`: Faster VoxelPose.
 
     Example:
         >>> model = dict(type="VoxelPose", layout="coco17", proposal_net=dict(threshold=0.1))
@@ -50,6 +62,7 @@ class VoxelPose(MultiViewModel):
         sigma: float = 3.0,
         loss_weights: dict[str, float] | None = None,
         precision: str = "auto",
+        network: str = "voxelpose",
     ) -> None:
         super().__init__(layout, detector)
         self.root, self.sigma, self.precision = root, sigma, Precision(precision)
@@ -57,9 +70,11 @@ class VoxelPose(MultiViewModel):
         joints = len(self.layout.keypoints)
         if convert(torch.zeros(joints, 3), self.layout.keypoints, [root]).isnan().any():
             raise InputError(f"{self.layout.name} has no {root}. Set `root` to one of its joints.")
+        check_choice("network", network, _NETWORKS)
         self._build_2d_networks()
-        self.proposal_net = CuboidProposalNet(joints, self.precision, **(proposal_net or {}))
-        self.pose_net = PoseRegressionNet(joints, self.precision, **(pose_net or {}))
+        proposing, regressing = _NETWORKS[network]
+        self.proposal_net = proposing(joints, self.precision, **(proposal_net or {}))
+        self.pose_net = regressing(joints, self.precision, **(pose_net or {}))
         self._folded: dict[torch.device, nn.Module] = {}
 
     def _build_2d_networks(self) -> None:
@@ -76,18 +91,16 @@ class VoxelPose(MultiViewModel):
     def find_people(self, scene: Scene, heatmaps: Tensor) -> list[InstanceData]:
         """From (B, V, J, H, W) heatmaps, each frame's (N, J, 3) `keypoints` and (N,) `scores`."""
         networks = self.deployed()
-        _, centres, scores = networks.proposal_net(scene, heatmaps)
-        # One view gives no depth.
-        found = (scores > self.proposal_net.threshold) & (scene.present.sum(dim=1) >= 2)[:, None]
-        joints = centres.new_zeros(0, len(self.layout.keypoints), 3)
+        proposals = networks.proposal_net(scene, heatmaps)
+        has_depth = scene.present.sum(dim=1, keepdim=True) >= 2
+        found = (proposals.scores > self.proposal_net.threshold) & has_depth
+        joints, scores = torch.zeros(0, len(self.layout.keypoints), 3), torch.zeros(0)
         if found.any():
-            joints = networks.pose_net(scene, heatmaps, found.nonzero()[:, 0], centres[found])
+            joints, scores = networks.pose_net(scene, heatmaps, proposals.cubes(found))
         counts = found.sum(dim=1).tolist()
         return [
             InstanceData(keypoints=keypoints, scores=score)
-            for keypoints, score in zip(
-                joints.cpu().split(counts), scores[found].cpu().split(counts)
-            )
+            for keypoints, score in zip(joints.cpu().split(counts), scores.cpu().split(counts))
         ]
 
     def deployed(self) -> Any:
@@ -114,16 +127,15 @@ class VoxelPose(MultiViewModel):
 
     def _losses_3d(self, scene: Scene, heatmaps: Tensor, poses: Tensor) -> dict[str, Tensor]:
         roots = convert(poses, self.layout.keypoints, [self.root])[..., 0, :]
-        volume, centres, _ = self.proposal_net(scene, heatmaps)
-        person, matched = self.proposal_net.match(centres, roots)
-        chosen = matched.clone()
-        chosen[0, 0] |= ~matched.any()  # one cube always runs, so DDP meets no unused parameter
-        frames, proposals = chosen.nonzero(as_tuple=True)
-        joints = self.pose_net(scene, heatmaps, frames, centres[frames, proposals])
-        truth = poses[frames, person[frames, proposals]]
-        counts = truth.isfinite() & matched[frames, proposals, None, None]
-        error = ((joints - truth.nan_to_num(0)).abs() * counts).sum() / counts.sum().clamp(min=1)
-        return dict(root=self.proposal_net.loss(scene, volume, roots), joints=error)
+        proposals = self.proposal_net(scene, heatmaps)
+        matches = Matches(poses, roots, *match(proposals.centres, roots))
+        losses, proposals = self.proposal_net.supervise(scene, proposals, matches)
+        chosen = matches.near.clone()
+        chosen[0, 0] |= ~chosen.any()  # one cube always runs, so DDP meets no unused parameter
+        cubes = proposals.cubes(chosen)
+        truth = poses[cubes.frames, matches.person[chosen]]
+        truth = truth.where(matches.near[chosen][:, None, None], torch.nan)
+        return losses | self.pose_net.losses(scene, heatmaps, cubes, truth)
 
     def _weighted(self, losses: dict[str, Tensor]) -> dict[str, Tensor]:
         return {f"loss_{name}": self.loss_weights[name] * loss for name, loss in losses.items()}
