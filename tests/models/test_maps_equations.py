@@ -6,10 +6,12 @@ import pytest
 import torch
 from mmpose.codecs import MSRAHeatmap
 from scipy import stats
+from torchvision.transforms.functional import affine as tv_affine
 
 from mmpose_sfda.adaptation.adapters import HeatmapAdapter
 from mmpose_sfda.adaptation.losses.base import Step, regression_loss
 from mmpose_sfda.adaptation.mean_teacher_hook import scaled_momentum, update_teacher
+from mmpose_sfda.geometry import affine
 from mmpose_sfda.geometry.views import Keypoints, View
 from mmpose_sfda.papers.maps import selection
 from mmpose_sfda.papers.maps.losses import (
@@ -18,6 +20,7 @@ from mmpose_sfda.papers.maps.losses import (
     SelfPacedLoss,
 )
 from mmpose_sfda.papers.maps.selection import easiest
+from mmpose_sfda.papers.maps.warping import WarpedConsistencyLoss, warped_back
 
 # So narrow a Gaussian is 1 in its cell and 0 elsewhere.
 ADAPTER = HeatmapAdapter(MSRAHeatmap((4, 4), (4, 4), sigma=0.2))
@@ -144,3 +147,29 @@ def test_eq_12_self_paced_term():
     easy = dict(view=view(MIRROR), keypoints=labels([(1, 2), (3, 3)]))
     step = Step(model, None, None, None, {}, easy)
     assert SelfPacedLoss()(step).item() == pytest.approx(0.5 * (0.09 + 0.04) / 32)
+
+
+def test_heatmaps_are_warped_back_as_torchvision_does_it():
+    heatmaps = torch.rand(1, 2, 32, 32)
+    crops = view()._replace(images=torch.zeros(1, 3, 128, 128))
+    for angle, shear, scale, shift in [(37.0, -21.0, 0.73, (5, -3)), (-58.0, 12.0, 1.27, (-4, 1))]:
+        linear = scale * affine.rotation_and_shear(torch.tensor([angle]), torch.tensor([shear]))
+        matrix = affine.centred(linear, torch.tensor([shift]), crops.size, crops.size)
+        expected = tv_affine(heatmaps, 0, [-each / 4 for each in shift], 1, 0)
+        expected = tv_affine(
+            tv_affine(expected, -angle, [0, 0], 1 / scale, 0), 0, [0, 0], 1, -shear
+        )
+        assert torch.equal(warped_back(heatmaps, crops._replace(matrix=matrix), crops), expected)
+
+
+def test_eq_4_between_warped_heatmaps():
+    loss = WarpedConsistencyLoss()
+    loss.attach(SimpleNamespace(adapter=ADAPTER))
+    step = SimpleNamespace(
+        crops=view(),
+        teacher_input=view(),
+        teacher=lambda _: output((0, 1, 2, 0.9), (1, 3, 3, 0.2)),
+        student_view=view(MIRROR),
+        student_output=output((1, 2, 2, 0.7)),
+    )
+    assert loss(step).item() == pytest.approx(0.09 / 32)

@@ -16,6 +16,7 @@ from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry import affine
 from mmpose_sfda.geometry.views import Keypoints, View
+from mmpose_sfda.papers.maps.warping import with_sides_of
 
 
 class Features(NamedTuple):
@@ -50,10 +51,7 @@ def aligned(maps: Tensor, seen: View, wanted: View, stride: list[float]) -> Tens
 
 def aligned_heatmaps(heatmaps: Tensor, seen: View, wanted: View, adapter: Any) -> Tensor:
     """As `aligned`. If one of the two views is mirrored, left and right swap too."""
-    swapped = heatmaps.gather(1, seen.flip_indices[..., None, None].expand_as(heatmaps))
-    differs = affine.mirrors(seen.matrix) != affine.mirrors(wanted.matrix)
-    heatmaps = swapped.where(differs[:, None, None, None], heatmaps)
-    return aligned(heatmaps, seen, wanted, adapter.stride)
+    return aligned(with_sides_of(heatmaps, seen, wanted), seen, wanted, adapter.stride)
 
 
 @DATASETS.register_module()

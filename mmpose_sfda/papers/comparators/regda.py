@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from mmpose_sfda.adaptation.losses.base import Step, run_progress
 from mmpose_sfda.adaptation.wrapper import EstimatorWrapper
-from mmpose_sfda.geometry import gaussians
 from mmpose_sfda.papers.comparators.base import Comparator, features_of
+from mmpose_sfda.papers.maps.warping import unit_peaks
 from mmpose_sfda.papers.voxelpose_da.discriminator import scale_gradient
 
 
@@ -25,10 +25,7 @@ def spatial_kl(logits: Tensor, truth: Tensor) -> Tensor:
 
 def true_and_false(heatmaps: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
     """A Gaussian at each heatmap's peak; and the "ground false" map of the other keypoints'."""
-    height, width = heatmaps.shape[2:]
-    cell = heatmaps.flatten(2).argmax(dim=2)
-    peaks = torch.stack([cell % width, cell // width], dim=-1).float()
-    true = gaussians.render(peaks, (width, height), sigma)
+    true = unit_peaks(heatmaps, sigma)
     return true, (true.sum(dim=1, keepdim=True) - true).clamp(0, 1)
 
 

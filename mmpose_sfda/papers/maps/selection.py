@@ -32,7 +32,7 @@ def difficulty(
 
 def easiest(difficulties: Tensor, share: float) -> Tensor:
     """Eq. 8-9: the indices of the `share` of samples with the lowest loss."""
-    count = max(1, round(share * len(difficulties)))
+    count = max(1, int(share * len(difficulties) + 1e-6))  # rounded down, as released
     return difficulties.argsort(stable=True)[:count]
 
 
