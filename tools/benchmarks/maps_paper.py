@@ -53,3 +53,18 @@ PAPER = {
         ),
     ),
 }
+
+# The comparators' averages in those tables, one for each species. POST is not among them.
+COMPARATORS = dict(
+    cc_ssl=("27.0 42.8", "73.1 66.7", "60.7", "75.1"),
+    uda_animal=("31.1 44.9", "77.5 67.7", "69.2", "74.1"),
+    regda=("40.6 56.9", "73.2 61.8", "74.6", "72.5"),
+    udape=("45.4 60.2", "76.4 67.9", "82.0", "79.6"),
+    post=("", "", "", ""),
+)
+
+
+def comparator_row(task: str, method: str) -> list[str]:
+    """The paper's averages for a comparator, each in its column of the task's table."""
+    averages = iter(COMPARATORS[method][list(PAPER).index(task)].split())
+    return [next(averages, "") if name.endswith("Avg") else "" for name in PAPER[task][0]]
