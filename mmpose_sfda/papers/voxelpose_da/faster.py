@@ -138,6 +138,7 @@ class FloorProposalNet(nn.Module):
             height=masked_mean((heights - z[frames, truth.person]).square(), truth.near[..., None]),
             box=masked_mean((predicted - true_boxes).abs(), in_room),
         )
+        assert found.boxes is not None
         own = true_boxes[frames, truth.person]
         cuts = (found.boxes < own - 0.1).any(dim=-1, keepdim=True)
         return losses, found._replace(boxes=own.where(cuts, found.boxes))
@@ -181,7 +182,8 @@ class PlaneRegressionNet(nn.Module):
 
     def forward(self, scene: Scene, heatmaps: Tensor, cubes: Cubes) -> tuple[Tensor, Tensor]:
         """(N, J, 3) joints, and (N,) scores: how sharp the planes' peaks are."""
-        return self._locate(scene, heatmaps, cubes)[:2]
+        joints, scores, _ = self._locate(scene, heatmaps, cubes)
+        return joints, scores
 
     def losses(
         self, scene: Scene, heatmaps: Tensor, cubes: Cubes, truth: Tensor
