@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, help="holds videos/ and labels.json")
-    add("--ours", nargs=2, action="append", metavar=("NAME", "ARGUMENTS"), help="of `predict`")
+    add("--ours", nargs=2, action="append", default=[], metavar=("NAME", "ARGUMENTS"))
     add("--peer", nargs=2, action="append", default=[], metavar=("NAME", "COMMAND"))
     add("--every", type=int, default=1, help="take one video in so many")
     args = parser.parse_args()
@@ -89,13 +89,15 @@ def main() -> None:
                 command = [*shlex.split(words), str(results), *files]
             seconds = timed(command, scratch)
             rows.append((name, seconds, pck(results, args.folder / "labels.json", videos)))
+    from mmpose_sfda.io.videos import describe
     from mmpose_sfda.visualization.tables import markdown_table
 
     cells = [
         [name, *(f"{a:.1f} ({a / b:.2f}x)" for a, b in zip(seconds, rows[0][1])), f"{score:.1f}"]
         for name, seconds, score in rows
     ]
-    header = [f"{len(videos)} videos", "Whole process (s)", "Once running", "Processor", "PCK"]
+    frames = sum(len(describe(video).numbers) for video in videos)
+    header = [f"{frames} frames", "Whole process (s)", "Once running", "Processor", "PCK"]
     print(markdown_table(header, cells))
 
 
