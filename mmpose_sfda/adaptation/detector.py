@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -91,8 +91,8 @@ class Detector:
                 f"Neither {checkpoint} nor {config} names the detector's classes. Give the "
                 "config's test data set `metainfo=dict(classes=[...])`."
             )
-        network = folded(network).to(memory_format=torch.channels_last)
-        self.network: Any = network.to(get_device())
+        self.network = cast(Any, folded(network))
+        self.network.to(memory_format=torch.channels_last).to(get_device())
         head = getattr(self.network, "bbox_head", None)
         # The engine takes all of a dense detector's layers, and of any other the backbone.
         self._dense = type(self.network).predict is SingleStageDetector.predict and (
