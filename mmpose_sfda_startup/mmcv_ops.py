@@ -41,6 +41,21 @@ def _roi_align_forward(
     output.copy_(ops.roi_align(features, rois, size, *settings))
 
 
+def deform_conv2d(
+    features: Tensor,
+    offsets: Tensor,
+    weight: Tensor,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    *_: Any,
+) -> Tensor:
+    """mmcv's function. torchvision reads the numbers of groups off the shapes."""
+    from torchvision import ops
+
+    return ops.deform_conv2d(features, offsets, weight, None, stride, padding, dilation)
+
+
 def stand_in() -> None:
     """Give mmcv-lite an `_ext` module.
 

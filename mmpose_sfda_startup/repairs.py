@@ -46,6 +46,14 @@ def _supply_ops(module: Module) -> None:
     mmcv_ops.stand_in()
 
 
+def _deform_convolutions(module: Module) -> None:
+    """DEKR's head needs a compiled op. torchvision has it too, with its gradient."""
+    if sys.modules["mmcv._ext"].__spec__.loader is None:  # type: ignore[union-attr]
+        from mmpose_sfda_startup.mmcv_ops import deform_conv2d
+
+        vars(module)["deform_conv2d"] = deform_conv2d
+
+
 def _draw_keypoints(module: Module) -> None:
     """MMPose calls `int()` on an array of one radius, which numpy refuses."""
     import numpy as np
@@ -67,5 +75,6 @@ REPAIRS = {
     "mmengine.utils.dl_utils.misc": _find_loaders,
     "mmengine.utils.package_utils": _find_packages,
     "mmcv.utils.ext_loader": _supply_ops,
+    "mmcv.ops.deform_conv": _deform_convolutions,
     "mmpose.visualization.opencv_backend_visualizer": _draw_keypoints,
 }

@@ -15,8 +15,7 @@ from mmpose_sfda.geometry.tracking import body_sizes, mean_distances
 
 _BATCH = 32
 _SHOWN = 0.3  # of a pose's best score: a keypoint with less has no say in the box
-_MARGIN = 1.05  # a box's size over its keypoints'
-_MOVE, _RESIZE = 0.6, 0.1  # how much of the way to its pose's place and size a box goes in a frame
+_MOVE, _RESIZE = 0.5, 0.1  # how much of the way to its pose's place and size a box goes in a frame
 _BEHIND = 0.2  # of its side: a box that its pose lies so far from is moved, and tried again
 _LOST, _FOUND, _GONE = 0.5, 0.7, 0.2  # shares of a body's usual score
 _RISE, _FALL = 0.1, 0.01  # of the usual score. Were it quick to fall, no body would count as lost.
@@ -121,7 +120,7 @@ class Follower:
         if (high - low).max() > 1:
             sides = (high - low).clip((high - low).max() / 3)
             # A long body that lies aslant is no smaller than one that lies straight.
-            wanted = _MARGIN * max(self._side(sides), 0.9 * np.linalg.norm(high - low))
+            wanted = max(self._side(sides), 0.8 * np.linalg.norm(high - low))
             side *= np.clip(wanted / side, 0.4, 2) ** resize
         sides = sides * side / self._side(sides)
         return np.r_[centre - sides / 2, centre + sides / 2]
@@ -144,7 +143,7 @@ class Follower:
         body.colours = first, blended(recent, own)
         body.age, body.missed, body.searched = body.age + 1, 0, 0
         body.usual += gain * max(_RISE if gain > 0 else _FALL, 1 / body.age)
-        body.box = self._next_box(sighting, _MOVE, max(_RESIZE, 0.5 / body.age))
+        body.box = self._next_box(sighting, _MOVE, _RESIZE)
 
     def _found(
         self, image: np.ndarray, held: dict[int, Sighting], seen: set[int]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from mmpose_sfda.adaptation.predictor import Predictor
+from mmpose_sfda.apis.bottom_up_adapting import BottomUpTraining
 from mmpose_sfda.apis.box_options import Boxes, BoxOptions, Categories, FirstBoxes
 from mmpose_sfda.apis.comparing import compare
 from mmpose_sfda.apis.exports import export
@@ -113,7 +114,7 @@ def adapt(
     offsets: Mapping[str, int] | None = None,
     cameras: Mapping[str, str | Path] | None = None,
 ) -> AdaptSummary:
-    """Adapt a top-down model to images, videos and COCO files, with the results in `out`.
+    """Adapt a model to images, videos and COCO files, with the results in `out`.
 
     Args:
         recipe: `"default"`, `"votes"`, `"maps"`, `"mean-teacher"` or a config file.
@@ -147,11 +148,15 @@ def adapt(
         training = Training(method.read(), length, seed)
         if calibration:
             with_rig(training.recipe, Path())
-        config, checkpoint, usual_boxes = choose_model(config, checkpoint, model)
-        source = Predictor(config, checkpoint)
+        _, checkpoint, usual_boxes = choice = choose_model(config, checkpoint, model)
+        if not isinstance(source := choice.load(), Predictor):
+            if calibration:
+                raise InputError("--calibration needs a top-down model. Leave it out.")
+            bottom_up = BottomUpTraining(source, method, length, seed, options.min_score)
         clock = [time.perf_counter()]
         footage = find_footage(inputs)
         options.default_to(usual_boxes, footage)
+        finding = Finding(source, footage, options)
         known, tested = (read_labelled(f, source, options) if f else None for f in (labelled, val))
         used = {k: asdict(v.use) for k, v in dict(labelled=known, val=tested).items() if v}
         if known and tested:
@@ -177,21 +182,29 @@ def adapt(
         earlier = run_folder.finished(record, old) or {}
         if earlier and not (wanted or val):
             return cast(AdaptSummary, earlier)
-        instances = (finding := Finding(source, footage, options)).instances()
+        if isinstance(source, Predictor):
+            instances = finding.instances()
         with run_folder.claimed(record, old) as folder:
             clock.append(time.perf_counter())
-            if clips:
-                clips = synchronised_clips(
-                    recording, dict(offsets or {}), source, instances, folder
-                )
-            last, run = training.run(source, checkpoint, instances, known, clips, folder)
+            adapted: Any
+            if isinstance(source, Predictor):
+                if clips:
+                    clips = synchronised_clips(
+                        recording, dict(offsets or {}), source, instances, folder
+                    )
+                last, run = training.run(source, checkpoint, instances, known, clips, folder)
+                adapted = _exported(folder, last)
+            else:
+                adapted, run = bottom_up.run(footage, known, folder)
             clock.append(time.perf_counter())
-            adapted = _exported(folder, last)
             predictions = finding.poses(adapted, smooth)
             write_predictions(folder, adapted, predictions, wanted)
             clock.append(time.perf_counter())
-            adapted.mirror = run.pop("mirror")
-            figures, pictures = compare(source, adapted, footage, folder / "crops.npz", tested)
+            if isinstance(source, Predictor):
+                adapted.mirror = run.pop("mirror")
+                figures, pictures = compare(source, adapted, footage, folder / "crops.npz", tested)
+            else:
+                figures, pictures = bottom_up.compare(adapted, footage, folder, tested)
             clock.append(time.perf_counter())
             stages = ("boxes", "adaptation", "prediction", "report")
             summary = dict(

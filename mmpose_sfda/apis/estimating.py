@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.box_options import BoxOptions, Categories, FirstBoxes
 from mmpose_sfda.apis.boxes import NobodyFound, load_detector
 from mmpose_sfda.apis.finding import Finding
@@ -133,17 +132,16 @@ class PoseEstimator:
         return self._poses(footage, boxes, False, smooth, first_box=first_box, bodies=bodies)
 
     def _finding(self, footage: FramesInMemory, boxes: Any, still: bool, **follow: Any) -> Finding:
-        own, top_down = self._options, isinstance(self._model, Predictor)
+        own = self._options
         if boxes is not None and not isinstance(boxes, str):
             given = Instances(footage, _rows(boxes, footage.clips[0].frames))
             return Finding(self._model, footage, BoxOptions("whole", **follow), boxes=given)
         options = copy.copy(own)
         if boxes or any(each is not None for each in follow.values()):
             options = BoxOptions(boxes, None, own.categories, own.min_score, **follow)
-        if top_down:
-            whole = dict(boxes="whole") if still else None
-            options.default_to(self._choice.usual_boxes or whole, footage)
-        if options.detector and top_down:
+        whole = dict(boxes="whole") if still else None
+        options.default_to(self._choice.usual_boxes or whole, footage)
+        if options.detector:
             self._detector = self._detector or load_detector(options)  # type: ignore[assignment]
         return Finding(self._model, footage, options, self._detector)
 

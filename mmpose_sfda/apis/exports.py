@@ -30,11 +30,20 @@ _METRIC = dict(type="PCKAccuracy", thr=0.0625)
 _CROPS = ("CropDataset", "UnlabelledDataset", "StoredCropDataset")
 
 
-def _without_pretrained(node: Any) -> Any:
+def without_pretrained(node: Any) -> Any:
     """A model's config, less the starting weights that it would look for."""
     if isinstance(node, dict):
-        return {k: _without_pretrained(v) for k, v in node.items() if k != "init_cfg"}
+        return {k: without_pretrained(v) for k, v in node.items() if k != "init_cfg"}
     return node
+
+
+def plain_meta(metainfo: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's `dataset_meta`, in lists, because stock torch 2.6+ refuses numpy arrays."""
+    return {
+        key: value.tolist() if isinstance(value, np.ndarray) else value
+        for key, value in parse_pose_metainfo(metainfo).items()
+        if key != "stats_info"
+    }
 
 
 def _plain_config(run: Config, name: str | Path) -> Config:
@@ -63,7 +72,7 @@ def _plain_config(run: Config, name: str | Path) -> Config:
         default_scope="mmpose",
         dataset_type=dataset_type,
         data_mode="topdown",
-        model=_without_pretrained(estimator),
+        model=without_pretrained(estimator),
         test_dataloader=dict(
             batch_size=32,
             sampler=dict(type="DefaultSampler", shuffle=False, round_up=False),
@@ -134,14 +143,7 @@ def export(
         estimator = MODELS.build(config.model.to_dict())
     weights = without_domain_loss(estimator_weights(load_checkpoint(checkpoint)))
     load_strictly(estimator, weights, checkpoint)
-    # Lists, because stock torch 2.6+ refuses numpy arrays.
-    dataset_meta = {
-        key: value.tolist() if isinstance(value, np.ndarray) else value
-        for key, value in parse_pose_metainfo(
-            config.test_dataloader.dataset.metainfo.to_dict()
-        ).items()
-        if key != "stats_info"
-    }
+    dataset_meta = plain_meta(config.test_dataloader.dataset.metainfo.to_dict())
     folder = new_folder(out)
     contents = dict(meta=dict(dataset_meta=dataset_meta), state_dict=estimator.state_dict())
     save_checkpoint(contents, folder / "adapted.pth")

@@ -49,7 +49,9 @@ def _followed(model: Predictor, footage: Footage, options: BoxOptions) -> Iterat
             f"The model of {model.origin} gives no scores, so it cannot search for a body. "
             "Give --first-box."
         )
-    model.engine.expect(sum(len(footage.clips[clip].numbers) for clip in first["clip"]))
+    if not np.isnan(first["box"]).any():  # these stand in for the boxes to come, from every clip
+        rows = [frame_rows(n, footage.clips[n].numbers, box) for n, box in first[["clip", "box"]]]
+        model.expect(Instances(footage, np.sort(np.concatenate(rows), order=["clip", "frame"])))
     current, starts = -1, dict(zip(first["clip"].tolist(), first["frame"].tolist()))
     for clip, frame, image in _frames(footage, starts, "Following"):
         if clip != current:

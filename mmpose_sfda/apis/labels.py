@@ -11,6 +11,7 @@ from mmpose_sfda.adaptation.pck import by_keypoint, mean_known
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.boxes import BoxOptions
 from mmpose_sfda.apis.inference import run_model
+from mmpose_sfda.apis.models import Model
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.boxes import BoxFile
 from mmpose_sfda.io.categories import CategoryChoice
@@ -90,7 +91,7 @@ def _decodable(footage: Footage, clips: set[int]) -> set[int]:
     return {index for index, _, _ in footage.read(stills)}
 
 
-def read_labelled(path: str | Path, model: Predictor, options: BoxOptions) -> Labelled:
+def read_labelled(path: str | Path, model: Model, options: BoxOptions) -> Labelled:
     """The instances of a COCO file that have labels for any of the model's keypoints.
 
     It prints how much of the file that is, which the result's `use` also holds.
@@ -158,5 +159,10 @@ def pck(model: Predictor, val: Instances) -> dict[str, Any]:
     sides = np.array([cropper.side(box) for box in rows["box"]])
     errors = np.linalg.norm(found.keypoints[..., :2] - rows["keypoints"][..., :2], axis=-1)
     known = rows["keypoints"][..., 2] > 0
-    each = by_keypoint(errors < 0.05 * sides[:, None], known)
+    return pck_figures(errors < 0.05 * sides[:, None], known)
+
+
+def pck_figures(hits: np.ndarray, known: np.ndarray) -> dict[str, Any]:
+    """What a summary says of (N, K) hits among the keypoints that have labels."""
+    each = by_keypoint(hits, known)
     return dict(pck=mean_known(each), keypoints=[None if np.isnan(v) else v for v in each.tolist()])

@@ -51,6 +51,8 @@ def _in_folder(folder: Path) -> ModelChoice:
 
 def _released(name: str) -> ModelChoice:
     config, checkpoint = released_model(name)
+    if is_bottom_up(read_config(config)):
+        return ModelChoice(config, checkpoint)
     usual = usual_detector(read_source_config(config).dataset_type)
     boxes = dict(detector=list(usual[0]), classes=usual[1]) if usual else dict(boxes="whole")
     return ModelChoice(config, checkpoint, boxes)

@@ -9,7 +9,6 @@ from typing import Any, TypedDict, cast
 import numpy as np
 from tqdm import tqdm
 
-from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis.box_options import Boxes, BoxOptions, Categories, FirstBoxes
 from mmpose_sfda.apis.finding import Finding
 from mmpose_sfda.apis.isolation import isolated
@@ -215,8 +214,7 @@ def predict(
         footage = find_footage(inputs)  # before any download
         opened, loaded = time.perf_counter() - start, choice.load()
         start = time.perf_counter() - opened
-        if isinstance(loaded, Predictor):
-            options.default_to(choice.usual_boxes, footage)
+        options.default_to(choice.usual_boxes, footage)
         if (finding := Finding(loaded, footage, options)).boxes_come_first:
             finding.instances()
         found = time.perf_counter()

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from mmpose_sfda.geometry.appearance import colours, find_cuts, scene_change, thumbnail
+from mmpose_sfda.geometry.appearance import NEW_SCENE, colours, find_cuts, scene_change, thumbnail
 from mmpose_sfda.geometry.smoothing import steadied
 from mmpose_sfda.geometry.tracking import CourseTracker
 from mmpose_sfda.io.footage import Footage
@@ -37,13 +37,10 @@ class Watch:
         self._last = small
         self.colours[clip] += [colours(image, box).astype(np.float16) for box in boxes]
 
-    @property
-    def cuts(self) -> dict[int, list[int]]:
-        """By clip, the frames that begin a new shot."""
-        return {
-            clip: find_cuts(np.array(frames), np.array(self._changes[clip])).tolist()
-            for clip, frames in self._frames.items()
-        }
+    def cuts(self, clip: int, **least: float) -> list[int]:
+        """The frames that begin a new shot. See `find_cuts`."""
+        frames, changes = np.array(self._frames[clip]), np.array(self._changes[clip])
+        return find_cuts(frames, changes, **least).tolist()
 
 
 @dataclass
@@ -58,9 +55,7 @@ class Watched(Instances):
             yield image, rows
 
 
-def _tracks(
-    found: Predictions, watch: Watch, cuts: dict[int, list[int]], closed: bool
-) -> np.ndarray:
+def _tracks(found: Predictions, watch: Watch, closed: bool) -> np.ndarray:
     """(N,) the id of each pose's body, from 0 in each video; -1 in an image."""
     rows, tracks = found.instances.rows, np.full(len(found.instances), -1)
     repeats = max(1, found.keypoints.shape[1] // 2)  # so that a box counts as much as its pose
@@ -73,7 +68,8 @@ def _tracks(
             tracks[start:end] = 0  # a fixed box holds one body
             continue
         tracker = CourseTracker(max(_REMEMBERED, round(video.fps)), closed=closed)
-        shots = np.searchsorted(cuts[clip], [frame for frame, _ in spans], "right")
+        cuts = watch.cuts(clip, least=NEW_SCENE)  # a jump within one scene keeps its bodies
+        shots = np.searchsorted(cuts, [frame for frame, _ in spans], "right")
         for (frame, span), is_new in zip(spans, np.diff(shots, prepend=0)):
             if is_new and not closed:
                 tracker.forget()
@@ -106,8 +102,8 @@ def tracked(found: Predictions, watch: Watch, smooth: bool, closed: bool = False
         watch: It has seen the frames of `found`, with their boxes.
         closed: The same bodies are there throughout each video.
     """
-    cuts, keypoints = watch.cuts, found.keypoints.copy()
-    tracks = _tracks(found, watch, cuts, closed)
+    cuts, keypoints = {clip: watch.cuts(clip) for clip in watch.colours}, found.keypoints.copy()
+    tracks = _tracks(found, watch, closed)
     for run in _runs(found.instances, tracks, cuts) if smooth else ():
         keypoints[run, :, :2] = steadied(keypoints[run, :, :2], keypoints[run, :, 2])
     return TrackedPoses(found.instances, keypoints, found.keypoints, tracks, cuts)

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import rank_filter
 
 _THUMBNAIL, _PATCH, _LEVELS = 32, 24, 4
 _BELL = np.exp(-8 * np.linspace(-0.5, 0.5, _PATCH) ** 2)
@@ -10,7 +10,8 @@ _MIDDLE = np.outer(_BELL**0.5, _BELL**2).ravel()  # a box's edges show the backg
 _HALF = np.repeat([0, _LEVELS**3], _PATCH**2 // 2)
 _FLAT = 4  # grey levels: a frame with less contrast shows only noise
 _FADING = 0.1  # how much one frame changes the colours that a body is known by
-_CUT, _SUDDEN, _NEIGHBOURS = 0.1, 5, 9
+_JUMP, NEW_SCENE = 0.03, 0.3  # the least change of a cut within one scene, and of one to another
+_SUDDEN, _NEIGHBOURS = 3, 15
 
 
 def _shrunk(image: np.ndarray, side: int) -> np.ndarray:
@@ -29,19 +30,22 @@ def scene_change(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.square(first - second).mean() / 2)
 
 
-def find_cuts(frames: np.ndarray, changes: np.ndarray) -> np.ndarray:
+def find_cuts(frames: np.ndarray, changes: np.ndarray, least: float = _JUMP) -> np.ndarray:
     """Those of the rising `frames` that begin a new shot.
 
     A cut is a change that is large, and far larger than those around it, as a pan's is not.
 
     Args:
         changes: The `scene_change` from each frame to the next.
+        least: The change below which there is no cut.
     """
     if not len(changes):
         return frames[:0]
     steps = np.diff(frames)
-    usual = median_filter(changes / steps, _NEIGHBOURS, mode="mirror") if len(steps) > 2 else 0
-    return frames[1:][(changes > _CUT) & (changes > _SUDDEN * steps * usual)]
+    # The third largest, since many videos repeat frames, and two cuts may lie close together.
+    usual = rank_filter(changes / steps, -3, _NEIGHBOURS, mode="constant")
+    large = changes > np.minimum(least * steps, max(least, NEW_SCENE))
+    return frames[1:][large & (changes > _SUDDEN * steps * usual)]
 
 
 def colours(image: np.ndarray, box: np.ndarray) -> np.ndarray:

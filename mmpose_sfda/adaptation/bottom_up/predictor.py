@@ -1,7 +1,6 @@
 """Prediction with a model that needs no boxes, such as RTMO, YOLOX-Pose or DEKR."""
 
 import copy
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +14,8 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import init_default_scope
 from mmpose.datasets.datasets.utils import parse_pose_metainfo
 from mmpose.evaluation.functional import nearby_joints_nms
-from mmpose.models import BottomupPoseEstimator
 from mmpose.registry import MODELS
+from torch import Tensor
 
 from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.engine.folding import folded
@@ -43,12 +42,6 @@ def is_bottom_up(config: Config) -> bool:
     return str(kind).rpartition(".")[2] == "BottomupPoseEstimator"
 
 
-def build_bottom_up(config: dict[str, Any], origin: object) -> BottomupPoseEstimator:
-    """The estimator of an MMPose config's `model`."""
-    with explaining_config_errors(origin):
-        return revert_sync_batchnorm(MODELS.build(copy.deepcopy(config)))
-
-
 def _as_bodies(found: Any, count: int) -> Bodies:
     xy = np.asarray(found.keypoints, np.float32).reshape(-1, count, 2)
     poses = np.dstack([xy, np.asarray(found.keypoint_scores, np.float32).reshape(-1, count)])
@@ -58,26 +51,6 @@ def _as_bodies(found: Any, count: int) -> Bodies:
         found.get("bbox_scores", poses[..., 2].mean(axis=1)),
     )
     return Bodies(np.asarray(boxes, np.float32), np.asarray(scores, np.float32).ravel(), poses)
-
-
-class BodyFinder:
-    """Runs a network through its config's test `pipeline`, like MMPose's `inference_bottomup`."""
-
-    def __init__(self, pipeline: Sequence[dict[str, Any]], metainfo: dict[str, Any]) -> None:
-        self._pipeline, self._metainfo = Compose(list(pipeline)), metainfo
-
-    @torch.no_grad()
-    def __call__(self, network: Any, image: np.ndarray, min_score: float) -> Bodies:
-        """The bodies in a BGR image. Of poses that repeat each other, the surest is kept."""
-        sample = self._pipeline(dict(self._metainfo, img=image, img_path=""))
-        count = self._metainfo["num_keypoints"]
-        found = _as_bodies(network.test_step(pseudo_collate([sample]))[0].pred_instances, count)
-        sound = np.isfinite(found.poses).all(axis=(1, 2)) & np.isfinite(found.boxes).all(axis=1)
-        found = found.take(sound & (found.scores >= min_score))
-        listed = [dict(keypoints=p[:, :2], score=s) for p, s in zip(found.poses, found.scores)]
-        if len(listed) > 1 and count >= 3:
-            found = found.take(nearby_joints_nms(listed, num_nearby_joints_thr=count // 3))
-        return found.take(np.argsort(-found.scores, kind="stable"))
 
 
 class BottomUpPredictor:
@@ -91,22 +64,33 @@ class BottomUpPredictor:
 
     def __init__(self, config: str | Path, checkpoint: str | Path) -> None:
         init_default_scope("mmpose")
-        self.source = read_source_config(config)
+        self.source, self.checkpoint = read_source_config(config), checkpoint
         self.metainfo = parse_pose_metainfo(self.source.metainfo)
         self.names: list[str] = [*self.metainfo["keypoint_id2name"].values()]
         self.layout: dict[str, list] = dict(
             keypoints=self.names, links=[*map(list, self.metainfo["skeleton_links"])]
         )
-        network, stored = (
-            build_bottom_up(self.source.estimator, config),
-            load_checkpoint(checkpoint),
-        )
-        check_sides(stored, self.metainfo, checkpoint)
-        load_strictly(network, estimator_weights(stored), checkpoint)
-        self.network = folded(network).to(get_device())
         with explaining_config_errors(config):
-            self._find = BodyFinder(self.source.pipeline, self.metainfo)
+            network = revert_sync_batchnorm(MODELS.build(copy.deepcopy(self.source.estimator)))
+            self._pipeline = Compose(self.source.pipeline)
+        check_sides(stored := load_checkpoint(checkpoint), self.metainfo, checkpoint)
+        load_strictly(network, estimator_weights(stored), checkpoint)
+        self.weights: dict[str, Tensor] = network.state_dict()
+        self._network: Any = folded(network).to(get_device())
 
+    @torch.no_grad()
     def __call__(self, image: np.ndarray, min_score: float = 0.3) -> Bodies:
-        """The bodies in a BGR image."""
-        return self._find(self.network, image, min_score)
+        """The bodies in a BGR image, as MMPose's `inference_bottomup` finds them.
+
+        Of poses that repeat each other, the surest is kept.
+        """
+        sample, count = self._pipeline(dict(self.metainfo, img=image, img_path="")), len(self.names)
+        found = _as_bodies(
+            self._network.test_step(pseudo_collate([sample]))[0].pred_instances, count
+        )
+        sound = np.isfinite(found.poses).all(axis=(1, 2)) & np.isfinite(found.boxes).all(axis=1)
+        found = found.take(sound & (found.scores >= min_score))
+        listed = [dict(keypoints=p[:, :2], score=s) for p, s in zip(found.poses, found.scores)]
+        if len(listed) > 1 and count >= 3:
+            found = found.take(nearby_joints_nms(listed, num_nearby_joints_thr=count // 3))
+        return found.take(np.argsort(-found.scores, kind="stable"))
