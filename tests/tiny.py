@@ -52,7 +52,8 @@ class Tiny:
         return runner_for("demo/source.py", work_dir, {**base, **dict(options)})
 
     def runner(self, work_dir, options=(), recipe="maps"):
-        return runner_for(f"demo/{recipe}.py", work_dir, {**self.options, **dict(options)})
+        rounds = {"model.losses.consensus.rounds": 1} if recipe == "default" else {}
+        return runner_for(f"demo/{recipe}.py", work_dir, self.options | rounds | dict(options))
 
 
 class Watch(Hook):
