@@ -4,6 +4,7 @@ import csv
 import heapq
 import importlib.util
 import itertools
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -89,7 +90,8 @@ def write_deeplabcut_h5(path: Path, poses: VideoPoses) -> None:
     table[poses.frames, individuals] = poses.keypoints
     columns = pd.MultiIndex.from_product(header.values(), names=list(header))
     frame = pd.DataFrame(table.reshape(len(table), -1), columns=columns, copy=False)
-    with atomic(path) as scratch:
+    with atomic(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "serializing objects with pickle")  # as DeepLabCut does
         frame.to_hdf(scratch, key="df_with_missing", mode="w")
 
 
