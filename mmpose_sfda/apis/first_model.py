@@ -34,7 +34,7 @@ from mmpose_sfda.skeletons.habits import nearest_links
 from mmpose_sfda.skeletons.layout import Layout
 
 _MINUTES, _MOST_HELD_OUT = 10, 100
-_STEPS_FOR_ONE = 8  # steps on the labels, for each on the footage, which takes four times as long
+_STEPS_FOR_ONE = 8  # steps on the labels, for each of the larger ones on the footage
 
 
 class TrainSummary(TypedDict):
@@ -132,15 +132,6 @@ def _announce(facts: dict[str, Any], layout: Layout, tested: PreparedLabels | No
     print("".join(f"  Note: {note}.\n" for note in facts["notes"]), end="", flush=True)
 
 
-def _lengths(length: Length, has_footage: bool) -> tuple[Length, Length]:
-    """How long to train on the labels, and then how long to adapt to the footage."""
-    if not has_footage:
-        return length, length
-    if length.minutes:
-        return Length(2 / 3 * length.minutes, None), Length(length.minutes / 3, None)
-    return length, Length(None, math.ceil((length.iters or 0) / _STEPS_FOR_ONE))
-
-
 @contextlib.contextmanager
 def _scratch(run: RunFolder) -> Iterator[Path]:
     """A folder for what only a resumed run needs. It goes, with the checkpoints, on success."""
@@ -180,7 +171,7 @@ def train(
         backbone: One of timm's ResNets by name, which is downloaded, or a file of its weights.
         input_size: The side of the network's crops, in pixels. Default: by the bodies' size.
         cfg_options: Changes to `configs/_base_/recipes/first_model.py`.
-        minutes: The time to train; 10 unless `iters` gives the steps. `footage` takes a third.
+        minutes: The time to train; 10 unless `iters` gives the steps. `footage` comes on top.
         resume: Continue the run in `out`, if there is one.
         device: `"cpu"` or `"cuda:N"`. Default: a GPU if there is one.
 
@@ -192,7 +183,7 @@ def train(
         >>> summary["flip_pairs"], round(summary["held_out"]["error"])
         ([['leftear', 'rightear']], 3)
     """
-    first, second = _lengths(Length.of(minutes, iters, _MINUTES), bool(footage))
+    length = Length.of(minutes, iters, _MINUTES)
     if not 0 <= hold_out < 1:
         raise InputError(f"--hold-out is a share from 0 to under 1, such as 0.1, not {hold_out}.")
     run_folder, start = RunFolder(out, resume), time.perf_counter()
@@ -201,12 +192,12 @@ def train(
     clips = find_footage(as_list(footage)) if footage else None
     with on_device(device):
         options = dict(cfg_options or {})
-        training = FirstTraining(read_backbone(backbone), first, seed, input_size, options)
+        training = FirstTraining(read_backbone(backbone), length, seed, input_size, options)
         record = {
             "the labels": fingerprint([_digest(known), _digest(given), hold_out]),
             "the footage": fingerprint(clips),
             "the backbone": fingerprint(training.backbone.path),
-            "the settings, length or seed": fingerprint([input_size, options, *first, seed]),
+            "the settings, length or seed": fingerprint([input_size, options, *length, seed]),
         }
         if earlier := run_folder.finished(record):
             return cast(TrainSummary, earlier)
@@ -222,8 +213,8 @@ def train(
             facts |= training.run(used, layout, folder, scratch)
             clock["training"], weights, outcome = time.perf_counter(), scratch / "model.pth", None
             if footage and clips:
-                inputs = as_list(footage)
-                weights, outcome = adapt_first_model(scratch, used, clips, inputs, second, seed)
+                inputs, steps = as_list(footage), math.ceil(facts["steps"] / _STEPS_FOR_ONE)
+                weights, outcome = adapt_first_model(scratch, used, clips, inputs, steps, seed)
                 if tested and outcome["adapted"]:
                     before = Predictor(scratch / "config.py", scratch / "model.pth")
                     outcome["held_out_before"] = held_out.figures(before, tested)[0]

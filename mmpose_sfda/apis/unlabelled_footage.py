@@ -11,7 +11,6 @@ from mmpose_sfda.adaptation.follower import Follower
 from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.apis import held_out
 from mmpose_sfda.apis.adapting import adapt
-from mmpose_sfda.apis.running import Length
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import write_json
 from mmpose_sfda.io.footage import Footage
@@ -66,7 +65,7 @@ def adapt_first_model(
     labels: PreparedLabels,
     footage: Footage,
     inputs: list[str | Path],
-    length: Length,
+    steps: int,
     seed: int,
 ) -> tuple[Path, dict[str, Any]]:
     """Adapt the model in `folder`, or go on with that. Its `labels` keep teaching it.
@@ -82,7 +81,7 @@ def adapt_first_model(
             return weights, dict(adapted=False, verdict="The model finds no body in the footage.")
         write_json(boxes, found)
     try:
-        options: dict[str, Any] = dict(length._asdict(), seed=seed, resume=True)
+        options: dict[str, Any] = dict(iters=steps, seed=seed, resume=True)
         done = adapt(config, weights, inputs, out, boxes=boxes, labelled=labelled, **options)
     except InputError as error:  # the first model took too long to lose
         return weights, dict(adapted=False, verdict=f"Adapting failed. {error}")

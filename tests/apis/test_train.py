@@ -143,7 +143,7 @@ def test_footage_changes_the_model_unless_it_forgets_the_labels(
         for name in ("config.py", "model.pth"):
             shutil.copy(lab / "mouse" / name, scratch)
         (folder / "last_checkpoint").touch()
-        return {}
+        return dict(steps=8)
 
     def adapted(*args, **options):
         (out := args[3]).mkdir()
