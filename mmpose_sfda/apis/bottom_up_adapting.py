@@ -34,6 +34,7 @@ from mmpose_sfda.visualization.report import Pictures
 
 _LABELLING_SHARE, _DRAWS, _MOST_FRAMES, _GPU_BATCH = 0.4, 4, 1000, 8
 _SHARES = (1.0, 0.5)  # of the way from the source's weights to the student's: the guard's choices
+_UNTRAINABLE = ("EDPoseHead", "AssociativeEmbeddingHead")  # MMPose has no working loss for these
 _INDEX = "frames.npz"
 
 
@@ -66,10 +67,10 @@ class BottomUpTraining:
             raise InputError("A bottom-up model has one recipe. Leave out --recipe.")
         parts = source.source
         sizes = [step["input_size"] for step in parts.pipeline if "input_size" in step]
-        if not sizes or "EDPose" in str(parts.estimator["head"]["type"]):
+        if not sizes or str(parts.estimator["head"]["type"]).endswith(_UNTRAINABLE):
             raise InputError(
                 "MMPose cannot train this model, or its test pipeline has no `input_size`. Use "
-                "`predict`, or adapt RTMO, YOLOX-Pose, DEKR, CID or associative embedding."
+                "`predict`, or adapt RTMO, YOLOX-Pose or DEKR."
             )
         self.source, self.length, self.seed, self.min_score = source, length, seed, min_score
         self._size, self._checks = tuple(sizes[0]), dict[str, Check]()
