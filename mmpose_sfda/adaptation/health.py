@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mmpose_sfda.geometry.views import Keypoints
 
-MARGIN = 0.03  # a smaller change in `merit` is within the noise of a hundred crops
+MARGIN = 0.02  # a smaller change in `merit` is within the noise of a hundred crops
 _POINTS = 70  # of PCK for each unit of `merit`, as fitted to runs whose true gain is known
 _BLIND, _MOST_DRIFT = 0.35, 0.05
 
