@@ -42,7 +42,8 @@ def test_the_headings_that_a_page_links_to_exist(page):
     assert [
         f"{path}#{anchor}"
         for path, anchor in links
-        if anchor not in sections(page.parent / path if path else page)
+        if (target := page.parent / (path or page.name)).exists()  # else the test above fails
+        and anchor not in sections(target)
     ] == []
 
 
