@@ -104,8 +104,10 @@ def _split(
 
 
 def _drawable(layout: Layout, labels: PreparedLabels) -> Layout:
-    links = Layout.listed(layout.keypoints, nearest_links(labels.xy)).links
-    return replace(layout, name="first_model", links=layout.links or links)
+    """Multi-animal projects link every keypoint to every other, which would hide the body."""
+    if not 0 < len(layout.links) <= 3 * len(layout.keypoints):
+        layout = Layout.listed(layout.keypoints, nearest_links(labels.xy))
+    return replace(layout, name="first_model")
 
 
 def _describe(files: Inputs, known: Labels, used: PreparedLabels) -> dict[str, Any]:
