@@ -73,7 +73,7 @@ def test_the_how_to_follows_the_creature(lab):
     summary = summary_in(lab / "mouse")
     assert (summary["frames"], len(summary["held_out"]["frames"])) == (18, 2)
     assert summary["flip_pairs"] == [["leftear", "rightear"]]
-    assert summary["held_out"]["error"] < 3
+    assert summary["held_out"]["median"] < 1.5  # one stray keypoint would sway the mean of so few
     table = pd.read_csv(lab / "poses/videos/day2.mp4.csv", header=[0, 1, 2], index_col=0)
     errors = np.linalg.norm(table.to_numpy().reshape(-1, 4, 3)[..., :2] - PATH, axis=-1)
     assert np.median(errors, axis=0).max() < 3
