@@ -13,6 +13,7 @@ from mmpose_sfda.adaptation.key_frames import boxes_of_frames
 from mmpose_sfda.apis.box_options import BoxOptions
 from mmpose_sfda.apis.box_options import Categories as Categories
 from mmpose_sfda.apis.run_folder import fingerprint
+from mmpose_sfda.engine.fastest import engine_setting
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.box_files import read_box_file
 from mmpose_sfda.io.boxes import Box, BoxFile, upright_size
@@ -131,7 +132,7 @@ def _detected(
 
     in_files = not isinstance(footage, FramesInMemory)
     model = in_files and fingerprint(
-        read_config(config).to_dict(), checkpoint, floor, _CACHE_VERSION
+        read_config(config).to_dict(), checkpoint, floor, engine_setting(), _CACHE_VERSION
     )
     parts, done = [], 0
     with tqdm(desc="Detecting", total=total, unit="frame", disable=None, delay=1) as bar:

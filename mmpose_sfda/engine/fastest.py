@@ -32,6 +32,13 @@ _MOST_SHAPES = 8
 _SETTING = "MMPOSE_SFDA_ENGINE"
 
 
+def engine_setting() -> str:
+    """The engines that the user allows: `auto` for all, `fp32`, or `torch`."""
+    setting = os.environ.get(_SETTING, "").strip().lower() or "auto"
+    check_choice(_SETTING, setting, ("auto", "fp32", "torch"))
+    return setting
+
+
 def relative_error(exact: Outputs, other: Outputs) -> float:
     """The length of the difference over the length of `exact`, for the worst output."""
     errors = [(a - b).norm() / a.norm().clamp(min=1e-12) for a, b in zip(exact, other, strict=True)]
@@ -111,8 +118,7 @@ class Fastest:
     def __init__(
         self, network: nn.Module, disagreement: Disagreement, precision: str = "auto"
     ) -> None:
-        setting = os.environ.get(_SETTING, "").strip().lower() or "auto"
-        check_choice(_SETTING, setting, ("auto", "fp32", "torch"))
+        setting = engine_setting()
         self._network, self._compare = network, disagreement
         self._precision = Precision(precision if setting == "auto" else "fp32")
         self._stays_in_torch = setting == "torch" or precision == "bf16"
