@@ -173,7 +173,7 @@ def adapt(
         if calibration:
             recording, clips = rig.clips(calibration, inputs, footage)
             record["the rig"] = fingerprint(
-                [each.tolist() for each in (*clips.rig.cameras, clips.views, clips.starts)]
+                [*clips.rig.cameras.identity, clips.views.tolist(), clips.starts.tolist()]
             )
         # Format version 1 fingerprinted these options as they were typed.
         typed = fingerprint(boxes, *(detector or ()), categories, min_score)

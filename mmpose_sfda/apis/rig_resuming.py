@@ -24,10 +24,9 @@ def fingerprints(
         own = [p for p in walk(origin) if p.suffix.lower() == ".json"] if origin.is_dir() else []
         files[name] = stamp(own or [origin])
     offsets = sorted((name, int(n)) for name, n in dict(options.offsets or {}).items() if n)
-    cameras = [each.tolist() for each in rig.cameras]
     clocks = [sorted(recording.stored.items())] if recording.stored else []
     return {
-        "the calibration": fingerprint(list(rig.names), cameras, *clocks),
+        "the calibration": fingerprint(list(rig.names), rig.cameras.identity, *clocks),
         "the input": fingerprint(sorted((files or footage_stamps(recording)).items())),
         "the options": fingerprint(
             offsets,

@@ -27,6 +27,7 @@ class Camera(NamedTuple):
     distortion: Tensor  # (..., 8) k1, k2, p1, p2, k3, k4, k5, k6; a fisheye's are k1 to k4
     size: Tensor  # (..., 2) the image's width and height
     fisheye: Tensor  # (..., 1) 1 or 0
+    skew: Tensor  # (..., 1) the camera matrix's skew, over its first focal length; usually 0
 
     @classmethod
     def of(
@@ -46,8 +47,9 @@ class Camera(NamedTuple):
         if terms[4 if fisheye else 8 :].any():
             raise ValueError("a lens may have 8 distortion terms, and a fisheye 4")
         terms = np.pad(terms, (0, 8))[:8]
-        values = rotation, translation, matrix.diagonal()[:2], matrix[:2, 2], terms, size, fisheye
-        shapes = (3, 3), 3, 2, 2, 8, 2, 1
+        focal, skew = matrix.diagonal()[:2], matrix[0, 1] / (matrix[0, 0] or 1)
+        values = rotation, translation, focal, matrix[:2, 2], terms, size, fisheye, skew
+        shapes = (3, 3), 3, 2, 2, 8, 2, 1, 1
         camera = cls(
             *(torch.tensor(np.array(v, float).reshape(s)).float() for v, s in zip(values, shapes))
         )
@@ -78,6 +80,17 @@ class Camera(NamedTuple):
         """(..., 3) in the world."""
         return -(self.translation[..., None, :] @ self.rotation)[..., 0, :]
 
+    @property
+    def matrix(self) -> list[list[float]]:
+        """The 3x3 camera matrix of a single camera."""
+        (fx, fy), (cx, cy) = self.focal.tolist(), self.principal.tolist()
+        return [[fx, fx * float(self.skew), cx], [0, fy, cy], [0, 0, 1]]
+
+    @property
+    def identity(self) -> list[list]:
+        """The numbers by which a resumed run knows its cameras. Stored hashes lack the skew."""
+        return [field.tolist() for field in self[:-1]]
+
     def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The (..., N, 2) pixels of (..., N, 3) points, and (..., N) whether the image shows them.
 
@@ -87,7 +100,7 @@ class Camera(NamedTuple):
         in_front = depth > _NEAREST_DEPTH
         depth = torch.where(in_front, depth, torch.inf)
         x, y = lenses.distort(x / depth, y / depth, self.distortion, self.fisheye)
-        u = x * self.focal[..., :1] + self.principal[..., :1]
+        u = (x + self.skew * y) * self.focal[..., :1] + self.principal[..., :1]
         v = y * self.focal[..., 1:] + self.principal[..., 1:]
         shown = in_front & (u >= 0) & (v >= 0) & (u < self.size[..., :1]) & (v < self.size[..., 1:])
         return torch.stack([u, v], dim=-1), shown
@@ -95,7 +108,7 @@ class Camera(NamedTuple):
     def rays(self, pixels: Tensor) -> Tensor:
         """The (..., N, 3) unit directions in the world through (..., N, 2) pixels."""
         x, y = ((pixels - self.principal[..., None, :]) / self.focal[..., None, :]).unbind(-1)
-        x, y = lenses.undistort(x, y, self.distortion, self.fisheye)
+        x, y = lenses.undistort(x - self.skew * y, y, self.distortion, self.fisheye)
         return F.normalize(torch.stack([x, y, torch.ones_like(x)], dim=-1) @ self.rotation, dim=-1)
 
     def resized(self, zoom: Tensor | float) -> Camera:

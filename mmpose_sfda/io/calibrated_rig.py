@@ -24,12 +24,11 @@ def _entries(name: str, camera: Camera, clock: Clock) -> dict[str, Any]:
     def listed(values: Any) -> list:
         return np.round(np.array(np.asarray(values).tolist()), 9).tolist()
 
-    (fx, fy), (cx, cy) = camera.focal.tolist(), camera.principal.tolist()
     terms = next(count for count in (4, 5, 8) if not camera.distortion[count:].any())
     return {
         "name": name,
         "size": camera.size.round().tolist(),
-        "matrix": listed([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]),
+        "matrix": listed(camera.matrix),
         "distortions": listed(camera.distortion[:terms]),
         "rotation": listed(Rotation.from_matrix(camera.rotation.double().numpy()).as_rotvec()),
         "translation": listed(camera.translation / 1000),

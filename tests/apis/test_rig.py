@@ -255,6 +255,7 @@ def test_a_camera_on_its_side_fits_footage_that_was_turned_upright(way, tmp_path
 
     rig, points = read_calibration(file).rig, torch.tensor(STAGE.joints[:, 0, 0]).float()
     rig.cameras.distortion[3, 2:4], rig.cameras.focal[3, 0] = torch.tensor([0.02, -0.05]), 550
+    rig.cameras.skew[3] = 0.01
     expected = torch.stack(upright(*rig.project(points)[0][3].T), dim=1)
     halved = size_faults(rig, dict(cam_04=(240, 320)))[1]
     torch.testing.assert_close(halved.project(points)[0][3], (expected + 0.5) / 2 - 0.5)

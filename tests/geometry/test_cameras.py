@@ -80,7 +80,7 @@ def test_real_panoptic_calibration(real_data):
 def test_projection_is_differentiable_in_points_and_cameras():
     camera = Camera.of(MATRIX, np.eye(3), (1, 2, 30), (640, 480), (0.1, 0.02, 0.01, 0.03, 0.01))
     inputs = [each.double().requires_grad_() for each in (torch.randn(4, 3), *camera[:5])]
-    assert torch.autograd.gradcheck(lambda p, *f: Camera(*f, *camera[-2:]).project(p)[0], inputs)
+    assert torch.autograd.gradcheck(lambda p, *f: Camera(*f, *camera[5:]).project(p)[0], inputs)
 
 
 def test_points_behind_a_camera_and_missing_views_do_not_vote():

@@ -12,7 +12,10 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.geometry.clocks import Clock
+from mmpose_sfda.io.calibrated_rig import write_calibrated_rig
 from mmpose_sfda.io.calibration import read_calibration
+from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
 from mmpose_sfda.io.pairing import pair
 from tests.io.test_calibration import write_yaml
 from tests.rigs import SIZE, stage
@@ -204,6 +207,24 @@ def test_dannce_beside_large_labels_and_as_a_file_for_each_camera(tmp_path):
         scipy.io.savemat(own := tmp_path / f"cam{view}_params.mat", camera)
     for path in (tmp_path, own):
         assert_as_opencv(read_calibration(path), "DANNCE", ["cam0", "cam1", "cam2"])
+
+
+def test_matlabs_skew_is_applied_and_written_back(tmp_path):
+    cameras = matlab_cameras()
+    cameras[0]["K"][1, 0] = 4.0  # they share the matrix
+    scipy.io.savemat(path := tmp_path / "a_dannce.mat", dict(params=np.array(cameras)))
+    rig, (rotation, shift) = read_calibration(path).rig, STAGE.cameras[0]
+    at_depth_1 = cv2.projectPoints(POINTS, cv2.Rodrigues(rotation)[0], shift, np.eye(3), TERMS)[0]
+    expected = at_depth_1[:, 0] @ [[600, 0], [4, 610]] + [331, 228]
+    write_opencv_cameras(tmp_path / "a.yml", rig)
+    write_calibrated_rig(tmp_path / "a.toml", rig, [Clock()] * 3, 0)
+    written = read_calibration(tmp_path / "a.yml", "mm", "z"), read_calibration(tmp_path / "a.toml")
+    for each in (rig, *(own.rig for own in written)):
+        pixels = each.project(torch.tensor(POINTS).float())[0][0]
+        np.testing.assert_allclose(pixels, expected, atol=0.01)
+    rays = POINTS + rotation.T @ shift
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    np.testing.assert_allclose(rig.cameras.take(0).rays(pixels), rays, atol=1e-5)
 
 
 def test_dannce_in_matlabs_hdf5_format(tmp_path):

@@ -86,9 +86,8 @@ def write_opencv_cameras(path: Path, rig: Rig) -> None:
     maps = {}
     for view, name in enumerate(rig.names):
         camera = rig.cameras.take(view)
-        (fx, fy), (cx, cy) = camera.focal.tolist(), camera.principal.tolist()
         maps[name] = dict(
-            K=[[fx, 0, cx], [0, fy, cy], [0, 0, 1]],
+            K=camera.matrix,
             D=camera.distortion.tolist(),
             R=camera.rotation.tolist(),
             T=camera.translation.tolist(),

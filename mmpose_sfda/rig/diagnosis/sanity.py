@@ -22,13 +22,19 @@ def _upright(camera: Camera) -> Camera | None:
         return None
     clockwise = torch.tensor([[0.0, -1], [1, 0]])
     turn, middle = clockwise if rows_rise < 0 else clockwise.T, (camera.size - 1) / 2
-    spin, terms = torch.block_diag(turn, torch.ones(1, 1)), camera.distortion.clone()
+    # The turned camera matrix is split into a new one and a roll, which skew keeps from being 90°.
+    turned = turn @ torch.tensor(camera.matrix)[:2, :2]
+    down = turned[1] / turned[1].norm()
+    roll = torch.stack([clockwise.T @ down, down])
+    matrix = turned @ roll.T
+    spin, terms = torch.block_diag(roll, torch.ones(1, 1)), camera.distortion.clone()
     if not camera.fisheye:
-        terms[[3, 2]] = turn @ terms[[3, 2]]  # (p2, p1) is a vector in the image
+        terms[[3, 2]] = roll @ terms[[3, 2]]  # (p2, p1) is a vector in the image
     return camera._replace(
         rotation=spin @ camera.rotation,
         translation=spin @ camera.translation,
-        focal=camera.focal.flip(0),
+        focal=matrix.diagonal(),
+        skew=matrix[0, 1:] / matrix[0, 0],
         principal=turn @ (camera.principal - middle) + middle.flip(0),
         distortion=terms,
         size=camera.size.flip(0),
