@@ -103,6 +103,16 @@ def check_recording(
     return Findings(faults + world, find_bodies(recording.rig.cameras, sample.poses()), measured)
 
 
+def stop_if_misread(faults: list[Fault], options: RigOptions) -> None:
+    """Stop if the people show that the calibration has another unit or up axis than was assumed."""
+    for option, given in dict(units=options.units, up=options.up).items():
+        for fault in faults:
+            if not given and f"--{option}=" in fault.message:
+                raise InputError(
+                    f"{fault.message} To keep the present one, name it with --{option}."
+                )
+
+
 def why_empty(faults: list[Fault]) -> str:
     """The likely reason why a recording gives no 3D pose."""
     return " ".join(fault.message for fault in faults) or (

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
-from mmpose_sfda.apis.rig_checking import check_recording, why_empty
+from mmpose_sfda.apis.rig_checking import check_recording, stop_if_misread, why_empty
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_summaries import RigPredictSummary, describe_rig
 from mmpose_sfda.compat.devices import on_device
@@ -121,11 +121,12 @@ def rig_predict(
     poses = options.poses(recording, folder, trained.model.layout.keypoints if trained else ())
     loaded = time.perf_counter()
     faults, bodies = check_recording(recording, poses)[:2]
+    stop_if_misread(faults, options)
     if trained:
         trained.check(recording.rig, poses.layout.keypoints, bodies)
     frames = track(recording.rig, poses, poses.frames, trained, per_frame)
     frames = smooth_tracks(frames, smooth) if smooth else frames
-    count, people = _write_poses(mark_results(folder), recording, poses, frames)
+    count, people = _write_poses(mark_results(check_unused(folder)), recording, poses, frames)
     empty = None if count else why_empty(faults)
     if poses.frames and (bool(recording.footage) if video is None else video):
         faults += _write_overlay(folder, recording, poses)

@@ -10,7 +10,7 @@ import numpy as np
 from mmpose_sfda.apis.boxes import Categories
 from mmpose_sfda.apis.isolation import isolated
 from mmpose_sfda.apis.rig_cameras import Recording
-from mmpose_sfda.apis.rig_checking import check_recording, why_empty
+from mmpose_sfda.apis.rig_checking import check_recording, stop_if_misread, why_empty
 from mmpose_sfda.apis.rig_loading import RigOptions
 from mmpose_sfda.apis.rig_resuming import fingerprints, version_1_fingerprints
 from mmpose_sfda.apis.rig_summaries import RigTrainSummary, describe_rig
@@ -23,7 +23,6 @@ from mmpose_sfda.io.calibration.opencv import write_opencv_cameras
 from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.poses3d import json_writer, read_poses
 from mmpose_sfda.io.results import write_summary
-from mmpose_sfda.io.rig_poses import RigPoses
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.rig.tracks import track
 from mmpose_sfda.synthetic.variety import confident
@@ -32,9 +31,11 @@ _MINUTES, _FRAMES = 5, 3000
 _CAMERAS, _POSES, _FINDINGS = "cameras.yml", "triangulated.json", "findings.json"
 
 
-def _triangulate(folder: Path, recording: Recording, poses: RigPoses) -> None:
+def _triangulate(folder: Path, recording: Recording, options: RigOptions) -> None:
     """Write what the run trains on: the cameras, and the 3D poses of a sample of frames."""
+    poses = options.poses(recording, folder)
     faults, bodies = check_recording(recording, poses)[:2]
+    stop_if_misread(faults, options)
     sample = evenly(poses.shared_frames, _FRAMES).tolist()
     frames = [f._replace(seen=None) for f in track(recording.rig, poses, sample, per_frame=True)]
     if not any(frame.ids for frame in frames):
@@ -122,7 +123,7 @@ def rig_train(
         return cast(RigTrainSummary, finished)
     with run_folder.claimed(record, earlier) as folder, on_device(device):
         if not run_folder.has_begun:
-            _triangulate(folder, recording, options.poses(recording, folder))
+            _triangulate(folder, recording, options)
         loaded = time.perf_counter()
         settings, poses = _recipe_options(folder)
         settings |= {

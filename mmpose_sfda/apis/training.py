@@ -103,7 +103,9 @@ class Training:
         last, state = train_to_end(config, folder, options, "Adapting")
         hooks, guard = hook_states(state), read_json(folder / "guard.json")
         # With no choice to record, BatchNorm that is not frozen takes the target's statistics.
-        trains = config.default_hooks.get("mean_teacher", {}).get("batch_norm", "frozen") != "frozen"
+        trains = (
+            config.default_hooks.get("mean_teacher", {}).get("batch_norm", "frozen") != "frozen"
+        )
         statistics = "target" if trains else hooks.get("statistics", {}).get("statistics", "source")
         return last, dict(
             mirror=hooks.get("labels", {}).get("mirror", True),

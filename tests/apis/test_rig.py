@@ -215,6 +215,14 @@ def test_the_calibration_alone_shows_some_faults(calibration, tmp_path):
     assert kinds("unit", STAGE.scaled(1000)) == ["unit"]
 
 
+def test_no_poses_are_written_in_a_unit_that_the_people_refute(tmp_path):
+    calibration = STAGE.scaled(1000).write_toml(tmp_path / "a.toml")
+    given = calibration, write_openpose(tmp_path / "in", STAGE.detections()), tmp_path / "out"
+    with pytest.raises(InputError, match="--units=mm"):
+        rig_predict(*given)
+    assert rig_predict(*given, units="m")["faults"][0]["kind"] == "unit"
+
+
 def test_results_that_appear_during_a_check_are_kept(calibration, tmp_path, monkeypatch):
     def finish_another(*_):
         (tmp_path / "out").mkdir()
