@@ -8,7 +8,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/mmpose-sfda demo
 
+# Many tests start a Python of their own, which need not compile the package again.
 test: .venv/installed
+	$(BIN)/python -m compileall -q mmpose_sfda mmpose_sfda_cli
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed

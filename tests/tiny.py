@@ -24,7 +24,7 @@ SMALL = {
 
 
 def runner_for(config, work_dir, options):
-    settings = Config.fromfile(str(ROOT / "configs" / config))
+    settings = Config.fromfile(str(ROOT / "configs" / config), format_python_code=False)
     names = dict.fromkeys(("experiment_name", "visualizer.name"), uuid.uuid4().hex)
     settings.merge_from_dict({"work_dir": str(work_dir), **names, **options})
     return Runner.from_cfg(settings)

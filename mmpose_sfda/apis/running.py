@@ -50,7 +50,8 @@ def quiet_runner(
 ) -> Iterator[Runner]:
     """A Runner that shows a progress bar, and sends its chatter to `folder/console.log`."""
     values = (config if isinstance(config, Config) else read_config(config)).to_dict()
-    settings = Config(values, " ", "recipe.py")  # the Runner writes a copy under that name
+    # The Runner writes a copy under that name, which would take yapf seconds to format.
+    settings = Config(values, " ", "recipe.py", format_python_code=False)
     # mmengine keeps one logger, message hub and visualizer for each name, with its folder.
     names = dict.fromkeys(("experiment_name", "visualizer.name"), uuid.uuid4().hex)
     settings.merge_from_dict({**options, **names, "work_dir": str(folder)})

@@ -85,7 +85,8 @@ def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path
     monkeypatch.setattr(Voting.__init__, "__defaults__", (1, 1, *Voting.__init__.__defaults__[2:]))
     monkeypatch.setattr("mmpose_sfda.apis.training._BATCH", 2)
     write_image(tmp_path / "images/a.png", picture())
-    adapt(STOCK[name], checkpoint, tmp_path / "images", tmp_path / "out", iters=1)
+    given = STOCK[name], checkpoint, tmp_path / "images", tmp_path / "out"
+    adapt(*given, iters=1, cfg_options={"train_dataloader.batch_size": 2})
     before, after = (
         load_checkpoint(p)["state_dict"] for p in (checkpoint, tmp_path / "out/adapted.pth")
     )
