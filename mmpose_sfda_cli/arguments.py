@@ -238,8 +238,8 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--cfg-options", nargs="+", type=_setting, metavar="KEY=VALUE", help="changes to the recipe"
     )
-    add("--labelled", metavar="COCO_JSON", help="labels that join the training")
-    add("--val", metavar="COCO_JSON", help="labels that are only reported on")
+    add("--labelled", metavar="LABELS", help="labels that join the training")
+    add("--val", metavar="LABELS", help="labels that are only reported on")
     group = adapt.add_argument_group("rig", "Where the inputs are a rig's, one for each camera.")
     group.add_argument("--calibration", metavar="FILE", help="learn from reprojected 3D poses")
     _add_cameras(group)

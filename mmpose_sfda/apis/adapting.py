@@ -122,8 +122,8 @@ def adapt(
         cfg_options: Changes to the recipe, such as `{"optim_wrapper.optimizer.lr": 1e-4}`.
         minutes: The time for adaptation; 10 unless `iters` gives the steps. Finding the boxes
             and predicting come on top.
-        labelled: A COCO file whose keypoints join the training.
-        val: A COCO file whose keypoints are only reported on.
+        labelled: Labels that join the training, in any format that `train` reads.
+        val: Labels that are only reported on.
         resume: Continue the run in `out`, if there is one. A finished run only gets the results
             that `csv`, `h5`, `slp`, `video` and `val` ask for.
         model, smooth, csv, h5, slp, video, device: As for `predict`.
@@ -166,7 +166,7 @@ def adapt(
             "the model": fingerprint(source.source, checkpoint),
             "the footage": fingerprint(footage, *inputs),
             "the boxes": fingerprint(*options.settings),
-            "the labelled images": fingerprint(labelled, known and known.footage),
+            "the labelled images": fingerprint(known and known.coco, known and known.footage),
             "the recipe, length or seed": fingerprint([own, *length, seed]),
         }
         clips = None

@@ -1,5 +1,6 @@
 """A user's labels: those that join the training, and those that score a model."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,10 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.boxes import BoxFile
 from mmpose_sfda.io.categories import CategoryChoice
 from mmpose_sfda.io.footage import Footage, find_footage
+from mmpose_sfda.io.index_cache import cache_folder, digest, stamp
 from mmpose_sfda.io.instances import Instances, fitted_rows, tidied
+from mmpose_sfda.io.labels import Labels, read_labels
+from mmpose_sfda.io.labels.prepared import PreparedLabels
 from mmpose_sfda.skeletons.names import is_human, match_names
 
 _MOST_LISTED = 8
@@ -61,6 +65,7 @@ class Labelled(Instances):
     """Labelled instances, and how much of their file they are."""
 
     use: LabelUse
+    coco: str | Path  # the user's file, or the copy that was made of it
 
 
 def _use(
@@ -91,18 +96,30 @@ def _decodable(footage: Footage, clips: set[int]) -> set[int]:
     return {index for index, _, _ in footage.read(stills)}
 
 
-def read_labelled(path: str | Path, model: Model, options: BoxOptions) -> Labelled:
-    """The instances of a COCO file that have labels for any of the model's keypoints.
+def _as_coco(path: str | Path) -> tuple[Path, Labels]:
+    """Another tool's labels as a COCO file in the cache, and as they were read."""
+    labels = read_labels([path])
+    contents = [(each.number, each.poses.tobytes()) for each in labels.frames]
+    key = digest([stamp(each.path for each in labels.frames), contents, labels.layout.keypoints])
+    folder = cache_folder() / "labels" / key
+    prepared = PreparedLabels.of(labels.frames, folder, labels.left_out)
+    if not (coco := folder / "labels.json").exists():  # a resumed run knows it by its time
+        prepared.write_coco(coco, labels.layout)
+    return coco, labels
 
-    It prints how much of the file that is, which the result's `use` also holds.
+
+def read_labelled(path: str | Path, model: Model, options: BoxOptions) -> Labelled:
+    """The instances that have labels for any of the model's keypoints.
+
+    `path` is a COCO file, or anything else that `read_labels` takes. It prints how much of the
+    file those instances are, which the result's `use` also holds.
 
     Example:
         >>> val = read_labelled("val.json", model, BoxOptions())
         Labels from val.json: 40 of 40 instances, in 32 of 32 images, for 17 of the model's 17...
     """
-    if Path(path).suffix.lower() != ".json":
-        raise InputError(f"{path} is not a COCO file. Name the .json file that has the labels.")
-    footage = find_footage([path], model.names)
+    coco, original = (path, None) if Path(path).suffix.lower() == ".json" else _as_coco(path)
+    footage = find_footage([coco], model.names)
     boxes = [(index, box) for index, clip in enumerate(footage.clips) for box in clip.boxes or ()]
     pairs = [(i, b) for i, b in boxes if b.keypoints is not None and b.keypoints[:, 2].any()]
     if not pairs:
@@ -110,7 +127,7 @@ def read_labelled(path: str | Path, model: Model, options: BoxOptions) -> Labell
         if theirs and set(match_names(model.names, theirs)) == {None}:
             raise InputError(
                 f"{path} names none of the model's keypoints, but {', '.join(theirs[:3])} and so "
-                f"on. In `categories`, use: {', '.join(model.names)}."
+                f"on. Name them as the model does: {', '.join(model.names)}."
             )
         raise InputError(f"{path} labels no keypoint. Give its annotations `keypoints`.")
     file, labelled = pairs[0][1].file, Counter(box.category for _, box in pairs)
@@ -135,8 +152,11 @@ def read_labelled(path: str | Path, model: Model, options: BoxOptions) -> Labell
         }
     )
     use = _use(file, kinds, instances, model.names, lost)
+    if original:
+        use.file, use.notes = os.path.abspath(path), use.notes + original.notes
+        use.left_out |= original.left_out
     print(use, flush=True)
-    return Labelled(footage, instances.rows, use)
+    return Labelled(footage, instances.rows, use, coco)
 
 
 def check_apart(labelled: Instances, val: Instances) -> None:

@@ -26,6 +26,11 @@ def stamp(files: Iterable[Path]) -> list[tuple[str, int, int]]:
     return [(os.path.abspath(f), *((s.st_size, s.st_mtime_ns) if s else (0, 0))) for f, s in states]
 
 
+def cache_folder() -> Path:
+    """Where the package keeps what it can make again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmpose-sfda")
+
+
 def cached_index(
     folder: Path,
     settings: object,
@@ -37,7 +42,7 @@ def cached_index(
 
     They are kept in `$XDG_CACHE_HOME/mmpose-sfda`, since data folders are often read-only.
     """
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mmpose-sfda")
+    home = cache_folder()
     path = home / f"{digest((str(folder.resolve()), settings))}.npz"
     state = digest([FORMAT_VERSION, stamp(files)])
     unreadable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)

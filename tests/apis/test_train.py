@@ -17,7 +17,7 @@ from mmpose.apis import inference_topdown, init_model
 
 from mmpose_sfda.adaptation.datasets.labelled_frames import LabelledFrameDataset
 from mmpose_sfda.adaptation.source_trainer import FirstModelTrainer
-from mmpose_sfda.apis import suggest, train
+from mmpose_sfda.apis import adapt, suggest, train
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.backbones import read_backbone
 from mmpose_sfda.io.labels import read_labels
@@ -79,6 +79,20 @@ def test_the_how_to_follows_the_creature(lab):
     assert np.median(errors, axis=0).max() < 3
     assert summary_in(lab / "mouse2")["left_out"] == {"model-labelled and not corrected": 20}
     assert not [*(lab / "mouse").glob("iter_*"), *(lab / "mouse").glob(".training")]
+
+
+def test_adapt_takes_the_same_labels_and_notices_when_they_change(lab, tmp_path):
+    write_table(project := tmp_path / "project", POSES[:3])
+    given = dict(model=lab / "mouse", inputs=lab / "openfield/videos", out=tmp_path / "out")
+    given |= dict(labelled=project, val=lab / "openfield", iters=1, resume=True)
+    summary = adapt(**given)
+    assert summary["labelled"] == 3 and summary["labels_used"]["val"]["instances"] == 20
+    assert summary["val"]["before"]["pck"] > 50
+    assert adapt(**given | dict(val=None))["labels_used"]["labelled"]["file"] == str(project)
+    [table] = project.rglob("*.csv")
+    table.write_text("\n".join(table.read_text().splitlines()[:-1]))
+    with pytest.raises(InputError, match="labelled images changed"):
+        adapt(**given)
 
 
 def test_plain_mmpose_runs_the_model_and_sees_what_is_absent(lab):

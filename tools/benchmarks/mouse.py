@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from mmpose_sfda.apis import predict, suggest, train
+from mmpose_sfda.adaptation.predictor import Predictor
+from mmpose_sfda.apis import adapt, held_out, predict, suggest, train
 from mmpose_sfda.apis.scripts import as_command
 from mmpose_sfda.io.files import write_json
 from mmpose_sfda.io.labels import read_labels
@@ -29,7 +30,7 @@ class Trial:
         self.labels = PreparedLabels.of(labels.frames, args.out / "frames", labels.left_out)
         order = np.random.default_rng(seed).permutation(len(self.labels.images))
         self.first, self.pool, tested = np.split(order, [args.frames, round(0.6 * len(order))])
-        self.val = self._file("val", tested)
+        self.val, self.tested = self._file("val", tested), self.labels.only(np.sort(tested))
 
     def _file(self, name: str, frames: np.ndarray) -> Path:
         self.labels.only(np.sort(frames)).write_coco(self.out / f"{name}.json", self.layout)
@@ -41,9 +42,25 @@ class Trial:
         options = dict(iters=args.iters, seed=self.seed, footage=args.footage, resume=True)
         options |= dict(input_size=args.input_size)
         summary = train(self._file(name, frames), self.out / name, val=self.val, **options)
-        tested: Any = summary["held_out"]
+        return self._cells(name, len(frames), summary["held_out"], start)
+
+    def adapted(self) -> list[str]:
+        """Adapt the first model to unlabelled footage alone, and test."""
+        out, start = self.out / "adapted", time.process_time()
+        options = dict(iters=self.args.iters // 4, seed=self.seed, resume=True)
+        print(
+            adapt(model=self.out / "first", inputs=self.args.adapt_to, out=out, **options)[
+                "verdict"
+            ]
+        )
+        model = Predictor(out / "config.py", out / "adapted.pth")
+        return self._cells(
+            "adapted", len(self.first), held_out.figures(model, self.tested)[0], start
+        )
+
+    def _cells(self, name: str, frames: int, tested: Any, start: float) -> list[str]:
         figures = tested["error"], tested["median"], tested["pck"], 100 * tested["found"]
-        cells = [str(self.seed), name, str(len(frames)), *(f"{each:.2f}" for each in figures)]
+        cells = [str(self.seed), name, str(frames), *(f"{each:.2f}" for each in figures)]
         print(*(cells := [*cells, f"{time.process_time() - start:.0f}"]), flush=True)
         return cells
 
@@ -61,6 +78,8 @@ class Trial:
     def rows(self) -> Iterator[list[str]]:
         """The first model and, with `--count`, the two ways to label more."""
         yield self.row("first")
+        if self.args.adapt_to:
+            yield self.adapted()
         if self.args.count:
             yield self.row("suggested", self.suggested())
             yield self.row("random", self.pool[: self.args.count])
@@ -74,7 +93,8 @@ def main() -> None:
     parser.add_argument("--count", type=int, help="then label so many more, suggested or random")
     parser.add_argument("--iters", type=int, default=900)
     parser.add_argument("--input-size", type=int)
-    parser.add_argument("--footage", type=Path)
+    parser.add_argument("--footage", type=Path, help="for `train`")
+    parser.add_argument("--adapt-to", type=Path, help="then run `adapt` on this footage")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     with as_command():
         args = parser.parse_args()
