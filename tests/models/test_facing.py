@@ -36,6 +36,15 @@ def test_labels_that_are_right_stay():
     assert swapped(poses(backs), features(backs), TWINS, SCENES, ALONE).sum() <= 2
 
 
+def test_an_animal_that_turns_round_does_not_show_its_other_side():
+    angles = 1.3 * torch.randn(COUNT) + 1
+    cos, sin = angles.cos(), angles.sin()
+    turned = FRONT @ torch.stack([cos, sin, -sin, cos], dim=1).view(-1, 2, 2)
+    seen = poses(torch.zeros(COUNT, dtype=torch.bool))._replace(xy=turned)
+    assert (turned[:, 0, 0] < turned[:, 1, 0]).sum() > 100
+    assert not swapped(seen, features(angles > 1.2), TWINS, SCENES, ALONE).any()
+
+
 def test_nothing_is_swapped_on_features_that_do_not_tell_or_with_no_sides():
     backs = torch.rand(COUNT) < 0.3
     assert not swapped(poses(backs), torch.randn(COUNT, 32), TWINS, SCENES, ALONE).any()

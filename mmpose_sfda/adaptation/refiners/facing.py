@@ -8,22 +8,41 @@ import numpy as np
 import torch
 from scipy.stats import mannwhitneyu
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmpose_sfda.geometry.views import Keypoints
 
-_FOLDS, _RIDGE, _NEIGHBOURS = 8, 0.05, 3
+_FOLDS, _RIDGE, _NEIGHBOURS, _SAMPLED = 8, 0.05, 3, 256
 _WIDE = 0.08  # of the pose's size: two sides that lie so far apart are clearly apart
 _FEWEST, _LEAST_AUC = 20, 0.85  # poses that face the rarer way; how well features must tell them
 _TYPICAL = 0.2  # a pose is turned if it looks more so than this share of those poses
 
 
+def _long_axes(poses: Keypoints, flip_indices: Tensor) -> Tensor:
+    """(N, 2) unit vectors between the two sure points of the midline that lie farthest apart."""
+    middles = (poses.xy + poses.xy[:, flip_indices]) / 2
+    some = slice(None, None, len(middles) // _SAMPLED + 1)
+    sure = poses.score[some].minimum(poses.score[some][:, flip_indices]).clamp(min=0).mean(dim=0)
+    reach = torch.cdist(middles[some], middles[some]).mean(dim=0) * sure.minimum(sure[:, None])
+    upper, lower = sorted(divmod(int(reach.argmax()), len(reach)))
+    return F.normalize(middles[:, upper] - middles[:, lower], dim=1)
+
+
 def facing(poses: Keypoints, flip_indices: Tensor) -> Tensor:
-    """(N,) from -1 to 1: on which side of the picture the first keypoint of each pair lies."""
+    """(N,) from -1 to 1: on which side of the body the first keypoint of each pair lies.
+
+    The side is taken across the usual direction of the bodies' long axes, and is 0 for a body that
+    is turned over 60° from it. Or else a mouse that turns round would seem to show its belly.
+    """
+    axes = _long_axes(poses, flip_indices)
+    usual = F.normalize(axes.mean(dim=0), dim=0)
+    across = poses.xy @ torch.stack([usual[1], -usual[0]])
     first = flip_indices > torch.arange(len(flip_indices))
     size = (poses.xy.amax(dim=1) - poses.xy.amin(dim=1)).amax(dim=1, keepdim=True).clamp(min=1e-6)
-    gaps = (poses.xy[..., 0] - poses.xy[:, flip_indices, 0]) / (_WIDE * size)
+    gaps = (across - across[:, flip_indices]) / (_WIDE * size)
     weights = (poses.score * poses.score[:, flip_indices]).clamp(min=0).sqrt() * first
-    return (gaps.clamp(-1, 1) * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1e-9)
+    sides = (gaps.clamp(-1, 1) * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1e-9)
+    return sides * (axes @ usual > 0.5)
 
 
 def _probed(features: Tensor, rare: Tensor, weights: Tensor, scenes: Tensor) -> Tensor:
@@ -74,11 +93,12 @@ def swapped(
     None is, unless the features tell the two ways apart well.
     """
     sides = facing(poses, flip_indices)
-    rare = sides * sides.median().sign() < 0
+    way = sides * sides.sign().sum().sign()
+    rare = way < 0
     if rare.sum() < _FEWEST or len(scenes[rare].unique()) < 3:
         return torch.zeros_like(rare)
     weights = poses.score.clamp(min=1e-3).mean(dim=1) ** 2 * sides.abs()
     scores = _along_runs(_probed(features.float(), rare, weights, scenes), runs)
     if mannwhitneyu(scores[rare], scores[~rare])[0] < _LEAST_AUC * rare.sum() * (~rare).sum():
         return torch.zeros_like(rare)
-    return ~rare & (scores > scores[rare].quantile(_TYPICAL))
+    return (way > 0) & (scores > scores[rare].quantile(_TYPICAL))
