@@ -13,6 +13,7 @@ import numpy as np
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import check_readable
 from mmpose_sfda.io.footage import Footage
+from mmpose_sfda.io.plain_configs import check_plain
 
 _WORDS = ("whole", "follow")
 _MOST_FOLLOWED, _LONGEST_STRIDE = 100, 64
@@ -78,6 +79,15 @@ def _count(value: Any, option: str, most: int) -> int | None:
     if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= most):
         raise InputError(f"{option} must be a whole number from 1 to {most}, not {value!r}.")
     return None if value is None else int(value)
+
+
+def _check_unseen_detector(config: str, origin: str) -> None:
+    """A detector that a model's folder names must be one of OpenMMLab's own, or plain data."""
+    if not re.fullmatch(r"mm(pose|det)::(\w[\w.+-]*/)*\w[\w.+-]*", config):
+        cure = f"{origin} names it as the detector. If you trust it, give it to --detector."
+        if "::" in config or not os.path.isfile(config):
+            raise InputError(f"There is no config at {config}. {cure}")
+        check_plain(Path(config), cure)
 
 
 @dataclass(init=False)
@@ -153,6 +163,8 @@ class BoxOptions:
                 f"Some inputs have boxes of their own, and {bare[0].path} has none. Take them one "
                 "at a time, or give --boxes or --detector for all."
             )
+        if usual.get("detector") and "named_by" in usual:
+            _check_unseen_detector(str(usual["detector"][0]), usual["named_by"])
         self.boxes, self.detector = usual.get("boxes"), usual.get("detector")
         self.classes, self.bodies = usual.get("classes"), usual.get("bodies")
         self.categories = self.categories or usual.get("categories")

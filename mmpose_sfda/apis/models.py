@@ -9,6 +9,7 @@ from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.model_zoo import released_model, usual_detector
+from mmpose_sfda.io.plain_configs import check_plain
 from mmpose_sfda.io.results import read_summary
 from mmpose_sfda.io.source_config import read_config, read_source_config
 
@@ -39,6 +40,10 @@ def _in_folder(folder: Path) -> ModelChoice:
             + ("If its run was stopped, finish it with --resume. " if begun else "")
             + "Name a folder that `adapt`, `train` or `export` wrote."
         )
+    check_plain(
+        folder / "config.py",
+        f"If you trust it, leave out --model, and give it and {weights[0]} before the inputs.",
+    )
     usual = None
     if (path := folder / "summary.json").exists():
         with parsing(path, "the summary of `adapt` or `train`", "Copy it again, or remove it."):
@@ -46,6 +51,8 @@ def _in_folder(folder: Path) -> ModelChoice:
             usual = dict(summary.get("usual_boxes") or {}) or None
             if "bodies" in summary and not usual:  # `train` teaches a model to find them from afar
                 usual = dict(boxes="follow", bodies=max(1, int(summary["bodies"])))
+    if usual and usual.get("detector"):
+        usual["named_by"] = str(path)
     return ModelChoice(folder / "config.py", weights[0], usual)
 
 

@@ -1,9 +1,11 @@
 """What adaptation takes from an MMPose config: the model, keypoint layout and test pipeline."""
 
+import contextlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmengine import Config
+from mmengine.utils import import_modules_from_strings
 from mmpose.datasets import DeepFashionDataset
 from mmpose.registry import DATASETS
 
@@ -12,6 +14,7 @@ from mmpose_sfda.compat.shipped import files_of
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.config_errors import explaining_config_errors, unknown_type
 from mmpose_sfda.io.migrations import upgrade_model
+from mmpose_sfda.io.plain_configs import NotPlainError, plain_values
 from mmpose_sfda.skeletons.metainfo import check_metainfo, inline_metainfo
 
 
@@ -28,10 +31,20 @@ class SourceConfig(NamedTuple):
     imports: list[str]  # the modules that register the model's own parts
 
 
-def read_config(name: str | Path) -> Config:
-    """A config file, or a stock one by its `mmpose::` or `mmdet::` name. This runs its Python.
+def _load(path: Path) -> Config:
+    # mmengine reads what is not plain, and a failed import is explained from within its reader.
+    with contextlib.suppress(NotPlainError, ImportError):
+        values = plain_values(path)
+        import_modules_from_strings(**values.get("custom_imports") or dict(imports=None))
+        return Config(values, filename=str(path), format_python_code=False)
+    return Config.fromfile(str(path), format_python_code=False)  # yapf takes seconds
 
-    The model of a config from an earlier release is upgraded.
+
+def read_config(name: str | Path) -> Config:
+    """A config file, or a stock one by its `mmpose::` or `mmdet::` name.
+
+    A file of plain data is only read, and any other is run: call `check_plain` first on one that
+    the user did not name. The model of a config from an earlier release is upgraded.
 
     Example:
         >>> read_config("mmdet::rtmdet/rtmdet_tiny_8xb32-300e_coco.py").model.type
@@ -48,7 +61,7 @@ def read_config(name: str | Path) -> Config:
             "mmpose::<its path under configs/>."
         )
     with explaining_config_errors():
-        config = Config.fromfile(str(path), format_python_code=False)  # yapf takes seconds
+        config = _load(path)
     model = config.to_dict().get("model")  # in which a class that it imports is a dotted name
     if (upgraded := upgrade_model(model)) != model:
         config.model = upgraded

@@ -16,6 +16,7 @@ from mmpose_sfda.geometry.cameras import Rig
 from mmpose_sfda.geometry.tracking import body_sizes
 from mmpose_sfda.geometry.voxels import Grid
 from mmpose_sfda.io.config_errors import explaining_config_errors
+from mmpose_sfda.io.plain_configs import check_plain
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.io.weights import is_final, last_checkpoint
 from mmpose_sfda.multiview.bodies import Bodies, Placed
@@ -29,7 +30,7 @@ _RESIZED = 2.0
 
 
 class RigModel:
-    """The trained 3D model in a run's `folder`. This runs the Python of its `run_config.py`.
+    """The trained 3D model in a run's `folder`, whose `run_config.py` must be plain data.
 
     Example:
         >>> frames, joints, scores = RigModel("rig_model").find(rig, poses, keypoint_names)
@@ -46,6 +47,7 @@ class RigModel:
             raise InputError(f"The run in {folder} has not finished. Continue it with --resume.")
         init_default_scope("mmpose")
         config = self.folder / "run_config.py"
+        check_plain(config, "Use the file as `rig train` wrote it.")
         with explaining_config_errors(config):
             self.model = MODELS.build(read_config(config).model)
         self.model.load_state_dict(checkpoint["state_dict"])
