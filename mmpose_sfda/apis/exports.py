@@ -17,6 +17,7 @@ from mmpose_sfda.compat.checkpoints import load_checkpoint
 from mmpose_sfda.compat.devices import on_device
 from mmpose_sfda.engine.run_config import resolve, write_config
 from mmpose_sfda.errors import InputError
+from mmpose_sfda.io.files import atomic
 from mmpose_sfda.io.results import check_unused, new_folder
 from mmpose_sfda.io.source_config import custom_imports, dataset_metainfo, innermost, read_config
 from mmpose_sfda.io.weights import (
@@ -146,6 +147,7 @@ def export(
     dataset_meta = plain_meta(config.test_dataloader.dataset.metainfo.to_dict())
     folder = new_folder(out)
     contents = dict(meta=dict(dataset_meta=dataset_meta), state_dict=estimator.state_dict())
-    save_checkpoint(contents, folder / "adapted.pth")
-    write_config(config, folder / "config.py")
+    with atomic(folder / "config.py") as scratch:  # so that a failure leaves neither file
+        write_config(config, scratch)
+        save_checkpoint(contents, folder / "adapted.pth")
     return folder / "config.py", folder / "adapted.pth"

@@ -16,6 +16,7 @@ from mmpose_sfda.apis.models import Model
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.boxes import BoxFile
 from mmpose_sfda.io.categories import CategoryChoice
+from mmpose_sfda.io.files import absent_files, read_json, write_json
 from mmpose_sfda.io.footage import Footage, find_footage
 from mmpose_sfda.io.index_cache import cache_folder, digest, stamp
 from mmpose_sfda.io.instances import Instances, fitted_rows, tidied
@@ -100,11 +101,19 @@ def _as_coco(path: str | Path) -> tuple[Path, Labels]:
     """Another tool's labels as a COCO file in the cache, and as they were read."""
     labels = read_labels([path])
     contents = [(each.number, each.poses.tobytes()) for each in labels.frames]
-    key = digest([stamp(each.path for each in labels.frames), contents, labels.layout.keypoints])
-    folder = cache_folder() / "labels" / key
-    prepared = PreparedLabels.of(labels.frames, folder, labels.left_out)
-    if not (coco := folder / "labels.json").exists():  # a resumed run knows it by its time
-        prepared.write_coco(coco, labels.layout)
+    drawn = [(n, f.boxes.tobytes()) for n, f in enumerate(labels.frames) if f.boxes is not None]
+    files = stamp(each.path for each in labels.frames)
+    folder = cache_folder() / "labels" / digest([files, contents, labels.layout.keypoints, *drawn])
+    coco, record = folder / "labels.json", folder / "read.json"
+    found = read_json(record) if record.exists() else None
+    if not found or absent_files([coco, *found["images"]]):
+        left_out = Counter[str]()
+        prepared = PreparedLabels.of(labels.frames, folder, left_out)
+        if not coco.exists():  # a resumed run knows it by its time
+            prepared.write_coco(coco, labels.layout)
+        found = dict(images=list(map(os.path.abspath, prepared.images)), left_out=left_out)
+        write_json(record, found)
+    labels.left_out.update(found["left_out"])
     return coco, labels
 
 

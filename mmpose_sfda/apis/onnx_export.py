@@ -63,10 +63,10 @@ def write_onnx(model: Predictor, out: str | Path) -> tuple[Path, Path]:
     padding = model.cropper().side(np.array([0.0, 0, width, height])) / max(width, height)
     facts = dict(input_size=[width, height], channels="BGR", mean=_MEAN, std=_STD)
     folder = new_folder(out)
-    with atomic(folder / "model.onnx") as scratch:
+    with atomic(folder / "model.onnx") as scratch:  # so that a failure leaves neither file
         scratch.write_bytes(contents)
-    write_json(
-        folder / "model.json",
-        dict(**model.layout, **facts, box_padding=round(padding, 4), simcc_split_ratio=_SPLIT),
-    )
+        write_json(
+            folder / "model.json",
+            dict(**model.layout, **facts, box_padding=round(padding, 4), simcc_split_ratio=_SPLIT),
+        )
     return folder / "model.json", folder / "model.onnx"

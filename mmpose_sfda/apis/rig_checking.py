@@ -107,7 +107,7 @@ def stop_if_misread(faults: list[Fault], options: RigOptions) -> None:
     """Stop if the people show that the calibration has another unit or up axis than was assumed."""
     for option, given in dict(units=options.units, up=options.up).items():
         for fault in faults:
-            if not given and f"--{option}=" in fault.message:
+            if not given and fault.option == option:
                 raise InputError(
                     f"{fault.message} To keep the present one, name it with --{option}."
                 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from mmpose_sfda.apis.rig_cameras import Recording
 from mmpose_sfda.apis.rig_loading import RigOptions, footage_stamps
-from mmpose_sfda.apis.run_folder import fingerprint
+from mmpose_sfda.apis.run_folder import fingerprint, skew_record
 from mmpose_sfda.apis.running import Length
 from mmpose_sfda.io.footage import walk
 from mmpose_sfda.io.index_cache import stamp
@@ -27,6 +27,7 @@ def fingerprints(
     clocks = [sorted(recording.stored.items())] if recording.stored else []
     return {
         "the calibration": fingerprint(list(rig.names), rig.cameras.identity, *clocks),
+        **skew_record(rig.cameras),
         "the input": fingerprint(sorted((files or footage_stamps(recording)).items())),
         "the options": fingerprint(
             offsets,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmpose_sfda.errors import InputError, check_version
+from mmpose_sfda.geometry.cameras import Camera
 from mmpose_sfda.io.files import locked, read_json, write_json
 from mmpose_sfda.io.footage import Footage
 from mmpose_sfda.io.index_cache import digest, stamp
@@ -13,6 +14,7 @@ from mmpose_sfda.io.results import check_unused, mark_results, read_summary
 
 FORMAT_VERSION = 2
 type Record = dict[str, str]  # fingerprints, by what they are of
+_SKEW = "the cameras' skew"
 
 
 def fingerprint(*parts: Any) -> str:
@@ -26,6 +28,11 @@ def fingerprint(*parts: Any) -> str:
         return part
 
     return digest([state(part) for part in parts])
+
+
+def skew_record(cameras: Camera) -> Record:
+    """The skew's own fingerprint. Runs that were stored without one still resume."""
+    return {_SKEW: fingerprint((cameras.skew + 0.0).tolist())}  # the sum has no -0.0
 
 
 class RunFolder:
@@ -63,8 +70,9 @@ class RunFolder:
             return
         before: dict[str, Any] = read_json(self._record)
         check_version(version := before.pop("version", 1), FORMAT_VERSION, self._record)
+        unrecorded = {_SKEW} - before.keys()
         differences = (
-            [name for name in record | before if before.get(name) != record.get(name)]
+            [n for n in record | before if n not in unrecorded and before.get(n) != record.get(n)]
             for record in (as_version_1 if version == 1 and as_version_1 else [inputs])
         )
         if changed := min(differences, key=len):

@@ -88,7 +88,7 @@ class Camera(NamedTuple):
 
     @property
     def identity(self) -> list[list]:
-        """The numbers by which a resumed run knows its cameras. Stored hashes lack the skew."""
+        """The numbers by which a resumed run knows its cameras. `skew_record` adds the skew."""
         return [field.tolist() for field in self[:-1]]
 
     def project(self, points: Tensor) -> tuple[Tensor, Tensor]:

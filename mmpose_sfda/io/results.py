@@ -26,6 +26,7 @@ _CLUTTER = (
 _EARLY_RESULTS = (
     *("predictions.json", "videos", "poses3d.json", "*.trc", "overlay.mp4", "rig.png"),
     *("data", "source", "adapt", "model", "before_after.png", "*.c3d", "person_*.csv"),
+    *("calibration.toml", "labeled-data", "config.yaml", "labels.slp", "suggested.png"),
 )
 _REUSED = "poses2d"  # a rig's 2D poses are long work, and record what they were made of
 _writing: dict[Path, FileLock] = {}  # held from `mark_results` to `write_summary`

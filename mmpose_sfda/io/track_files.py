@@ -4,7 +4,6 @@ import csv
 import heapq
 import importlib.util
 import itertools
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ import numpy as np
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import as_text, atomic
 from mmpose_sfda.io.footage import Clip
+from mmpose_sfda.io.hdf5_writing import write_pandas_table, write_sleap_project
 from mmpose_sfda.io.predictions import TrackedPoses, rounded_seconds
 
 
@@ -90,9 +90,7 @@ def write_deeplabcut_h5(path: Path, poses: VideoPoses) -> None:
     table[poses.frames, individuals] = poses.keypoints
     columns = pd.MultiIndex.from_product(header.values(), names=list(header))
     frame = pd.DataFrame(table.reshape(len(table), -1), columns=columns, copy=False)
-    with atomic(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "serializing objects with pickle")  # as DeepLabCut does
-        frame.to_hdf(scratch, key="df_with_missing", mode="w")
+    write_pandas_table(path, frame)
 
 
 def write_sleap(path: Path, poses: VideoPoses) -> None:
@@ -110,8 +108,7 @@ def write_sleap(path: Path, poses: VideoPoses) -> None:
     ]
     # Frames without a body are listed too, for readers that count from the first that is.
     frames = [sio.LabeledFrame(video, frame, instances[rows]) for frame, rows in poses.by_frame()]
-    with atomic(path) as scratch:
-        sio.save_slp(sio.Labels(frames, [video], [skeleton], [*tracks.values()]), str(scratch))
+    write_sleap_project(path, sio.Labels(frames, [video], [skeleton], [*tracks.values()]))
 
 
 def write_times(path: Path, poses: VideoPoses) -> None:

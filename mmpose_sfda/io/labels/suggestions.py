@@ -3,7 +3,6 @@
 import csv
 import importlib.util
 import itertools
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 import yaml
 
 from mmpose_sfda.io.files import as_text, atomic, write_json, write_text
+from mmpose_sfda.io.hdf5_writing import write_pandas_table, write_sleap_project
 from mmpose_sfda.io.labels import deeplabcut
 from mmpose_sfda.io.labels.base import LABEL_FORMATS, UNLABELLED, Labels, merged
 from mmpose_sfda.io.labels.sleap import read_sleap
@@ -67,10 +67,8 @@ def _write_tables(frames: Sequence[Suggestion], header: dict[str, list[str]]) ->
         import pandas as pd
 
         levels = pd.MultiIndex.from_tuples(columns, names=list(header))
-        with atomic(stem.with_suffix(".h5")) as scratch, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "serializing objects")  # pandas' own, as always
-            table = pd.DataFrame(values, pd.MultiIndex.from_tuples(rows), levels)
-            table.to_hdf(scratch, key="df_with_missing")
+        table = pd.DataFrame(values, pd.MultiIndex.from_tuples(rows), levels)
+        write_pandas_table(stem.with_suffix(".h5"), table)
     with (
         atomic(stem.with_suffix(".csv")) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
@@ -129,8 +127,7 @@ def _write_sleap(folder: Path, frames: Sequence[Suggestion], layout: Layout) -> 
             ]
             project.append(sio.LabeledFrame(video, number, instances))
             project.suggestions.append(sio.SuggestionFrame(video, number))
-    with atomic(folder / "labels.slp") as scratch:
-        sio.save_slp(project, str(scratch), verbose=False)
+    write_sleap_project(folder / "labels.slp", project)
     return folder / "labels.slp"
 
 

@@ -25,6 +25,7 @@ class Fault(NamedTuple):
     kind: str
     cameras: tuple[str, ...]
     message: str  # the cause and the cure
+    option: str | None = None  # `units` or `up`, if the message names a value of it as the cure
 
 
 def _works(correction: Correction, before: Hypothesis) -> bool:

@@ -64,7 +64,8 @@ def scale_faults(
         return
     facts = f"read in {units}, people are {measured / 1000:.3g} m tall"
     if fitting := [u for u in UNITS if least < measured * UNITS[u] / UNITS[units] < most]:
-        yield Fault("unit", everyone, f"The unit seems wrong: {facts}. Give --units={fitting[0]}.")
+        message = f"The unit seems wrong: {facts}. Give --units={fitting[0]}."
+        yield Fault("unit", everyone, message, option="units")
     else:
         message = (
             f"The scale seems wrong: {facts}{f', not {given / 1000:.3g} m' if given else ''}, and "
@@ -121,7 +122,7 @@ def tilt_fault(calibration: Calibration, tilt: Tilt) -> Fault:
     left = _degrees(torch.tensor(UP_AXES[likely][2]).float(), torch.tensor(own).float())
     if likely != given and (left < 2 * _MOST_TILT or tilt.floor is None):
         message = f"People do not stand upright with {given} as up. Give --up={likely}."
-        return Fault("up", everyone, message)
+        return Fault("up", everyone, message, option="up")
     message = f"The world is tilted: people lean by {_degrees(tilt.up, _Z):.0f}° from {given}. "
     if tilt.floor is not None:
         message += "`rig predict` and `rig train` level it by the people, with the floor at 0. "
