@@ -45,8 +45,10 @@ def write_calibrated_rig(path: Path, rig: Rig, clocks: Sequence[Clock], error: f
         (name, _entries(name, rig.cameras.take(view), clock))
         for view, (name, clock) in enumerate(zip(rig.names, clocks))
     ]
+    if "metadata" not in rig.names:  # a section's name may stand only once
+        sections.append(("metadata", dict(adjusted=True, error=round(error, 3))))
     lines = []
-    for name, entries in [*sections, ("metadata", dict(adjusted=True, error=round(error, 3)))]:
+    for name, entries in sections:
         bare = name.isascii() and name.replace("_", "").replace("-", "").isalnum()
         lines += [f"[{name if bare else _toml(name)}]"]
         lines += [*(f"{key} = {_toml(value)}" for key, value in entries.items()), ""]

@@ -7,7 +7,7 @@ MMPose runs the files that some values name. `check_plain` refuses those too.
 import ast
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -115,11 +115,11 @@ def _is_stock_layout(name: str, folder: Path) -> bool:
     return all(each.read_bytes() == stock.read_bytes() for each in others)
 
 
-def _check_values(values: dict[str, Any], folder: Path) -> None:
+def _check_values(values: dict[str, Any], folder: Path, parts: Sequence[str]) -> None:
     for _, module in _entries(values.get("custom_imports")):
         if not _is_trusted(module):
             raise NotPlainError(f"imports {module}, which you have not given to --plugin")
-    built = [{name: values.get(name) for name in _BUILT}, dict(type=values.get("dataset_type"))]
+    built = [{name: values.get(name) for name in parts}, dict(type=values.get("dataset_type"))]
     for key, text in _entries(built):
         if key == "type" and not _is_part(text):
             raise NotPlainError(f"has the type {text!r:.60}, which is no part of a model")
@@ -130,14 +130,17 @@ def _check_values(values: dict[str, Any], folder: Path) -> None:
             raise NotPlainError(f"names the file {text!r:.200}, which could be run")
 
 
-def check_plain(path: Path, cure: str) -> None:
+def check_plain(path: Path, cure: str, parts: Sequence[str] = _BUILT) -> None:
     """Stop, and say `cure`, unless the config `path` can be used without running code of its own.
+
+    Args:
+        parts: The config's variables that the caller builds anything from.
 
     Example:
         >>> check_plain(Path("sent/config.py"), "Ask for it again.")
         InputError: sent/config.py is not plain data: it has code in line 1. It was not run. Ask...
     """
     try:
-        _check_values(plain_values(path), path.parent)
+        _check_values(plain_values(path), path.parent, parts)
     except NotPlainError as error:
         raise InputError(f"{path} is not plain data: it {error}. It was not run. {cure}") from error

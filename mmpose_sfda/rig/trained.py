@@ -47,7 +47,7 @@ class RigModel:
             raise InputError(f"The run in {folder} has not finished. Continue it with --resume.")
         init_default_scope("mmpose")
         config = self.folder / "run_config.py"
-        check_plain(config, "Use the file as `rig train` wrote it.")
+        check_plain(config, "Use the file as `rig train` wrote it.", ["model"])
         with explaining_config_errors(config):
             self.model = MODELS.build(read_config(config).model)
         self.model.load_state_dict(checkpoint["state_dict"])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -10,11 +11,12 @@ from mmengine import Config
 from mmpose_sfda.apis.box_options import BoxOptions
 from mmpose_sfda.apis.models import choose_model
 from mmpose_sfda.compat.shipped import MMPOSE_FILES
-from mmpose_sfda.engine.run_config import write_config
+from mmpose_sfda.engine.run_config import resolve, write_config
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.footage import Clip, Footage
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.rig import trained
+from tests.tiny import ROOT
 
 CODE = "import pathlib\npathlib.Path('ran').touch()\n"
 LAYOUT = "configs/_base_/datasets/coco.py"
@@ -95,4 +97,9 @@ def test_a_rigs_model_runs_no_code_either(folder, monkeypatch):
     (folder / "run_config.py").write_text(CODE)
     monkeypatch.setattr(trained, "is_final", lambda _: True)
     with pytest.raises(InputError, match=r"run_config\.py is not plain data"):
+        trained.RigModel(folder)
+    run = resolve(read_config(ROOT / "configs/voxelpose_da/shelf_simulated.py"))
+    write_config(run, folder / "run_config.py")
+    monkeypatch.setattr(trained.MODELS, "build", Mock(side_effect=InputError("It got this far.")))
+    with pytest.raises(InputError, match="this far"):
         trained.RigModel(folder)

@@ -73,9 +73,7 @@ def read_table(path: Path) -> Labels:
         replace(frame, by_model=by_model or _is_uncorrected(frame, placed[frame.path.parent]))
         for frame in frames
     ]
-    # A name that a spreadsheet would take for a formula is written after an apostrophe.
-    names = [re.sub(r"^'(?=[=+@-])", "", name) for name in table.names]
-    return Labels(Layout.listed(names), frames, notes=[table.note] if table.note else [])
+    return Labels(Layout.listed(table.names), frames, notes=[table.note] if table.note else [])
 
 
 def tables_in(folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.arrays import parsing
 from mmpose_sfda.io.footage import IMAGE_SUFFIXES
 from mmpose_sfda.io.hdf5 import open_hdf5, pandas_frame
-from mmpose_sfda.io.poses2d.base import EXPORT_AGAIN, POSE_FORMATS, Poses2D, image_numbers
+from mmpose_sfda.io.poses2d.base import (
+    EXPORT_AGAIN,
+    MAX_KEYPOINTS,
+    POSE_FORMATS,
+    Poses2D,
+    image_numbers,
+)
 from mmpose_sfda.skeletons.layout import Layout
 
 _EXPECTED = "DeepLabCut's table, with x and y for each body part"
@@ -22,6 +28,7 @@ _COORDS = "x", "y", "likelihood", "visible"  # the last is Lightning Pose's
 _LANDMARKS = "single"  # the "individual" that holds a project's unique body parts
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _HEAD_BYTES, _MOST_HEADER_ROWS, _MAX_BYTES = 1 << 16, 100, 1 << 31
+_LONGEST_LINE = 1 << 24
 type _Column = tuple[str, ...]  # individual, body part and coordinate
 type _Rows = Iterator[tuple[int, list[str]]]
 
@@ -77,7 +84,9 @@ def _table(
         cells[:, individuals[individual], names[name], _COORDS.index(coord)] = values[:, n]
     landmarks = dict.fromkeys(used[n][1] for n in used if n not in animals)
     note = f"the unique body parts {', '.join(landmarks)} are left out" if landmarks else ""
-    return Table(rows, list(names), cells, {coord for *_, coord in given}, note)
+    # A name that a spreadsheet would take for a formula is written after an apostrophe.
+    plain = [re.sub(r"^'(?=[=+@-])", "", name) for name in names]
+    return Table(rows, plain, cells, {coord for *_, coord in given}, note)
 
 
 def _poses(path: Path, table: Table) -> Poses2D:
@@ -117,11 +126,18 @@ def _separator(path: Path) -> str | None:
     return (found[1] or found[2]).decode() if found else None
 
 
+def _lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise ValueError(f"a line has over {_LONGEST_LINE:,} characters")
+        yield line
+
+
 def _filled_rows(path: Path, separator: str) -> _Rows:
     """Each row that has any text, with its line number."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(_lines(file), delimiter=separator, skipinitialspace=True)
             for row in reader:
                 if any(cells := [cell.strip() for cell in row]):
                     yield reader.line_num, cells
@@ -148,6 +164,8 @@ def _header(path: Path, lines: _Rows, cure: str) -> tuple[dict[int, _Column], sl
         for n, word in enumerate(words)
         if word in (*_COORDS, "z")
     }
+    if len({name for _, name, _ in columns.values()}) > MAX_KEYPOINTS:
+        raise InputError(f"{path} has over {MAX_KEYPOINTS} keypoints. Use a part of it.")
     first = words.index("coords")  # an image's path takes the unnamed columns after it too
     label = slice(first, next((n for n, word in enumerate(words) if n > first and word), None))
     return columns, label, len(words)
