@@ -76,6 +76,7 @@ class RunFolder:
             for record in (as_version_1 if version == 1 and as_version_1 else [inputs])
         )
         if changed := min(differences, key=len):
+            changed = [name for name in changed if name != _SKEW] or changed  # it is a detail
             raise InputError(
                 f"The run in {self.path} began with other inputs: {' and '.join(changed)} "
                 "changed. Repeat its command, or choose another --out."
