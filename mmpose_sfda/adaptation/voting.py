@@ -37,6 +37,16 @@ def _upright(confidence: Tensor, shares: Tensor) -> Tensor:
     return (_UPRIGHT_POWER * confidence.log() + shares[:, None].log()).softmax(dim=0)
 
 
+def far_turned(shares: Tensor) -> float:
+    """The share of bodies that lie over 45° from the commonest of (T,) evenly spread turns.
+
+    A body that only leans is no reason to teach the model bodies that are upside down.
+    """
+    steps = (torch.arange(len(shares), device=shares.device) - shares.argmax()) % len(shares)
+    is_far = 8 * steps.minimum(len(shares) - steps) > len(shares)
+    return float(shares[is_far].sum() / shares.sum())
+
+
 @LABELLERS.register_module()
 @dataclass
 class Voting(Labeller):
@@ -84,7 +94,7 @@ class Voting(Labeller):
             return [*fuse(xy, weight, pool.model.tolerance(crops)), votes]
 
         *found, votes = pool.map(label)
-        return Labels(Keypoints(*found), 1 - float(shares.max() / shares.sum()), votes)
+        return Labels(Keypoints(*found), far_turned(shares), votes)
 
     def shares(self, model: EstimatorWrapper, network: nn.Module, batches: list[View]) -> Tensor:
         """(T,) how common each turn is among `batches`. A rare one gets 0, and is never tried."""

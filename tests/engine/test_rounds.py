@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mmpose_sfda.adaptation.labelling import Labelling, Labels
-from mmpose_sfda.adaptation.voting import Voting
+from mmpose_sfda.adaptation.voting import Voting, far_turned
 from mmpose_sfda.apis import adapt
 from mmpose_sfda.geometry.views import Keypoints
 from tests.tiny import progress_of, same_weights
@@ -55,3 +55,9 @@ def test_the_model_that_votes_has_learnt_the_users_labels(
     adapt(*given, labelled=tiny.root / "target/val.json", iters=1, cfg_options=options)
     source = torch.load(plain_model[1])["state_dict"]["head.final_layer.weight"]
     assert torch.equal(voters[0], source) == (steps == 0)
+
+
+def test_bodies_that_only_lean_do_not_count_as_turned():
+    assert far_turned(torch.tensor([0.6, 0.1, 0, 0, 0, 0, 0, 0.3])) == 0
+    assert far_turned(torch.tensor([0.1, 0.5, 0.1, 0.2, 0, 0, 0, 0.1])) == pytest.approx(0.3)
+    assert far_turned(torch.tensor([0.7, 0.2, 0, 0.1])) == pytest.approx(0.3)

@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from mmpose_sfda.adaptation.refiners.facing import facing, runs_of, swapped
+from mmpose_sfda.adaptation.refiners import facing as module
+from mmpose_sfda.adaptation.refiners.facing import body_parts, facing, runs_of
 from mmpose_sfda.geometry.views import Keypoints
 
 TWINS, COUNT = torch.tensor([1, 0, 2]), 400
@@ -17,18 +18,37 @@ def poses(backs):
 
 
 def features(backs):
-    return torch.randn(len(backs), 32) + 1.5 * backs[:, None] * (torch.arange(32) < 8)
+    """Of six body parts, the last two show a back."""
+    shown = (torch.arange(32) < 8) * (torch.arange(6)[:, None] > 3)
+    return torch.randn(len(backs), 6, 32) + 1.5 * backs[:, None, None] * shown
+
+
+def swapped(seen, looks, twins, scenes, runs):
+    votes = torch.cat([seen.xy, seen.score[..., None]], dim=2)[:, None]
+    return module.swapped(seen, votes, looks, twins, scenes, runs)
 
 
 def test_a_back_faces_the_other_way():
     assert facing(poses(torch.tensor([False, True])), TWINS).tolist() == [1, -1]
 
 
-def test_backs_that_the_model_took_for_fronts_are_found():
+def test_single_backs_that_the_model_took_for_fronts_are_found_if_they_look_typical():
     backs = torch.rand(COUNT) < 0.4
     missed = backs & (torch.rand(COUNT) < 0.4)
     found = swapped(poses(backs & ~missed), features(backs), TWINS, SCENES, ALONE)
-    assert (found & missed).sum() > 0.5 * missed.sum() and (found & ~missed).sum() <= 2
+    assert (found & missed).sum() > 0.2 * missed.sum() and not (found & ~missed).any()
+
+
+def test_whole_clips_of_backs_are_found():
+    backs, missed = SCENES % 5 < 2, SCENES % 10 == 1
+    found = swapped(poses(backs & ~missed), features(backs), TWINS, SCENES, SCENES)
+    assert torch.equal(found, missed)
+
+
+def test_the_surest_parts_are_looked_at(monkeypatch):
+    monkeypatch.setattr(module, "_PARTS", 2)
+    scores, twins = torch.tensor([[0.9, 0.1, 0.3, 0.8, 0.2]]), torch.tensor([2, 4, 0, 3, 1])
+    assert body_parts(scores, twins).tolist() == [[3, 3], [0, 2]]
 
 
 def test_labels_that_are_right_stay():
@@ -47,12 +67,13 @@ def test_an_animal_that_turns_round_does_not_show_its_other_side():
 
 def test_nothing_is_swapped_on_features_that_do_not_tell_or_with_no_sides():
     backs = torch.rand(COUNT) < 0.3
-    assert not swapped(poses(backs), torch.randn(COUNT, 32), TWINS, SCENES, ALONE).any()
+    assert not swapped(poses(backs), torch.randn(COUNT, 6, 32), TWINS, SCENES, ALONE).any()
     assert not swapped(poses(backs), features(backs), torch.arange(3), SCENES, ALONE).any()
 
 
-def test_a_run_ends_at_another_clip_or_another_body():
+def test_a_run_ends_at_another_clip_another_body_or_a_long_gap():
     here, there = [0, 0, 10, 10], [50, 0, 60, 10]
     listed = [(0, 0, here), (0, 3, here), (1, 4, here), (1, 4, here), (1, 5, there), (1, 6, there)]
+    listed.append((1, 200, there))
     rows = np.array(listed, [("clip", "i4"), ("frame", "i4"), ("box", "f4", 4)])
-    assert runs_of(rows, 6).tolist() == [0, 0, 1, 2, 3, 3]
+    assert runs_of(rows, 7).tolist() == [0, 0, 1, 2, 3, 3, 4]

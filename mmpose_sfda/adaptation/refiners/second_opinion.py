@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from mmpose_sfda.adaptation.adapters import HeatmapAdapter
 from mmpose_sfda.adaptation.labelling import REFINERS, Labels, Refiner, above_floor
 from mmpose_sfda.adaptation.pool import Pool
-from mmpose_sfda.adaptation.refiners.facing import runs_of, swapped
+from mmpose_sfda.adaptation.refiners.facing import body_parts, runs_of, swapped
 from mmpose_sfda.adaptation.refiners.feature_head import FeatureHead
 from mmpose_sfda.adaptation.refiners.features import Features
 from mmpose_sfda.engine import budget
@@ -78,10 +78,10 @@ class _Seen:
         """Where (B, P, 2) points of the original images lie on the grids of some `rows`."""
         return affine.transform(self._to_grid[rows], xy.to(self._to_grid))
 
-    def judge(self, head: FeatureHead, rows: Tensor, votes: Tensor) -> list[Tensor]:
+    def judge(self, head: FeatureHead, rows: Tensor, votes: Tensor, parts: Tensor) -> list[Tensor]:
         """The keypoints on which `head` and (B, V, K, 3) weighted `votes` agree best.
 
-        After their three fields come the (B, C) mean features at those keypoints.
+        After their three fields come the (B, P, C) mean features at each of (P, 2) keypoint pairs.
         """
         density = sum(
             gaussians.render(self.cells(rows, vote[..., :2]), self.size, _VOTE_SIGMA)
@@ -92,11 +92,11 @@ class _Seen:
         heatmaps = combined(torch.as_tensor(density), opinion, self.flip_indices, self._weight)
         found = self._decoder.decode(heatmaps)
         blobs = gaussians.render((found.xy - 0.5) / 2, (self.size[0] // 2, self.size[1] // 2), 1.0)
-        mass = F.normalize((blobs * found.score[..., None, None]).sum(dim=1).flatten(1), p=1)
+        mass = F.normalize(blobs.flatten(2), p=1, dim=2)[:, parts].mean(dim=2)
         sides = enumerate(self.features[rows].float().unbind(1))
         features = torch.stack([each.flip(-1) if side else each for side, each in sides]).mean(0)
         xy = affine.transform(affine.invert(self._to_grid[rows]), found.xy)
-        return [*found._replace(xy=xy), (features.flatten(2) * mass[:, None]).sum(dim=2)]
+        return [*found._replace(xy=xy), mass @ features.flatten(2).mT]
 
 
 @REFINERS.register_module()
@@ -187,7 +187,8 @@ class SecondOpinion(Refiner):
         found = Keypoints(xy, score, above_floor(score, self.floor) & is_shown)
         if self.facing:
             twins = torch.tensor(pool.dataset.metainfo["flip_indices"])
-            turned = swapped(found, at_keypoints, twins, numbers, runs_of(pool.rows, len(pool)))
+            runs = runs_of(pool.rows, len(pool))
+            turned = swapped(found, labels.all_votes, at_keypoints, twins, numbers, runs)
             for each in found:
                 each[turned] = each[turned][:, twins]
             print_log(
@@ -201,6 +202,8 @@ class SecondOpinion(Refiner):
         """What `judge` gives for every crop, each by the head of its fold."""
         parts, votes, results = math.ceil(len(pool) / _MOST_AT_ONCE), labels.all_votes, []
         heads: list[FeatureHead] = []
+        twins = torch.tensor(pool.dataset.metainfo["flip_indices"])
+        pairs = body_parts(labels.keypoints.score, twins)
         for part in range(parts):  # each is an even sample, and the first serves for fitting
             places = torch.arange(part, len(pool), parts)
             some = pool.take(places.numpy())
@@ -211,7 +214,7 @@ class SecondOpinion(Refiner):
                 seen, heads = self._fit(network, some, own, folds[places])
             for fold, head in enumerate(heads):
                 for rows in filter(len, (folds[places] == fold).nonzero()[:, 0].split(_BATCH)):
-                    judged = seen.judge(head, rows, votes[places[rows]])
+                    judged = seen.judge(head, rows, votes[places[rows]], pairs)
                     results.append([places[rows], *(each.cpu() for each in judged)])
         order, *columns = map(torch.cat, zip(*results))
         return [column[order.argsort()] for column in columns]
