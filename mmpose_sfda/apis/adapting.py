@@ -27,7 +27,7 @@ from mmpose_sfda.apis.predicting import (
 from mmpose_sfda.apis.recipes import Recipe
 from mmpose_sfda.apis.rig_adapting import synchronised_clips
 from mmpose_sfda.apis.rig_cameras import CameraOptions
-from mmpose_sfda.apis.run_folder import RunFolder, fingerprint
+from mmpose_sfda.apis.run_folder import RunFolder, fingerprint, skew_record
 from mmpose_sfda.apis.running import Length
 from mmpose_sfda.apis.training import Training, with_rig
 from mmpose_sfda.compat.devices import on_device
@@ -175,6 +175,7 @@ def adapt(
             record["the rig"] = fingerprint(
                 [*clips.rig.cameras.identity, clips.views.tolist(), clips.starts.tolist()]
             )
+            record |= skew_record(clips.rig.cameras)
         # Format version 1 fingerprinted these options as they were typed.
         typed = fingerprint(boxes, *(detector or ()), categories, min_score)
         training_then = _training_in_version_1(method, length, seed)
