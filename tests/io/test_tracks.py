@@ -167,12 +167,14 @@ def test_odd_names_stay_apart_and_stay_text(tmp_path):
     names = ["=1+1", "a b", "a_b", "a,\tb", "Schwänzchen", *(f"face-{n}" for n in range(300))]
     joints = np.random.default_rng(0).normal(0, 100, (3, len(names), 3))
     for each in TRACK_FORMATS.values():
-        each.write(tmp_path / f"body{each.suffix}", track_of(names, joints, start=70_000))
+        start = 70 if each.suffix == ".csv" else 70_000  # the table has a row for each frame from 0
+        each.write(tmp_path / f"body{each.suffix}", track_of(names, joints, start))
     expected = ["'=1+1", "a_b", "a_b_2", "a,_b", "Schwänzchen"]
     assert read_trc(tmp_path / "body.trc")[1][:5] == expected
     table = pd.read_csv(tmp_path / "body.csv")
     assert list(table)[:30:6] == [f"{name}_x" for name in expected]
-    assert table["fnum"].tolist() == [70_000, 70_001, 70_002]
+    assert table["fnum"].tolist() == list(range(73))
+    assert table["a_b_x"].isna().tolist() == [True] * 70 + [False] * 3
     reader, numbers, points = read_c3d(tmp_path / "body.c3d")
     assert reader.get("POINT:LABELS2").string_array[-1].strip() == "face-299"
     assert numbers == [1, 2, 3] and reader.get("TRIAL:FIRST_FRAME").string_value == "70001"
