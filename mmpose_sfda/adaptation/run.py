@@ -28,6 +28,8 @@ from mmpose_sfda.engine.train_loop import SeededTrainLoop
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.geometry.views import Keypoints
 
+_LABELLING_BATCH = 16  # the least, however small the student's is
+
 
 class AdaptationHook(StatefulHook):
     """A hook of a `TeacherStudent`. `MeanTeacherHook` gives each of them the `run`."""
@@ -99,8 +101,7 @@ class Adaptation(budget.Workload):
 
     def pool(self, indices: np.ndarray | None = None) -> Pool:
         """Some crops, by default those that are trained on, with the teacher as it is now."""
-        names = ("batch_size", "num_workers", "worker_init_fn", "pin_memory")
-        loading = {name: getattr(self.loader, name) for name in names}
+        loading = self._loading(max(self.loader.batch_size or 1, _LABELLING_BATCH))
         indices = self.trained if indices is None else indices
         network = folded(self.model.teacher)
         return Pool(self.model, network, self.crops, indices, loading, self.labelled)
@@ -196,6 +197,10 @@ class Adaptation(budget.Workload):
         self.progress.rounds.append(self._report(selection, rounds.count))
         return selection
 
+    def _loading(self, batch_size: int | None) -> dict[str, Any]:
+        names = ("num_workers", "worker_init_fn", "pin_memory")
+        return {name: getattr(self.loader, name) for name in names} | dict(batch_size=batch_size)
+
     def _train_on(self, indices: np.ndarray) -> None:
         self.trained = indices
         if not self.is_stock:
@@ -207,7 +212,8 @@ class Adaptation(budget.Workload):
         sampler.pool = selection.selected.numpy()
         sampler.seek(self.runner.iter * (self.loader.batch_size or 1))
         with seeded(0):  # starting a loader draws a number
-            return iter(DataLoader(self.crops, sampler=sampler, **self.pool().loading))
+            loading = self._loading(self.loader.batch_size)
+            return iter(DataLoader(self.crops, sampler=sampler, **loading))
 
     def _report(self, selection: Selection, rounds: int) -> dict[str, Any]:
         learnt = selection.labels[selection.selected, :, 3].mean(dim=0)

@@ -130,7 +130,7 @@ def test_the_recipe_takes_weights_from_a_folder(run, plain_model, tmp_path):
         / (last[f"student.{key}"] - source[key]).norm()
         for key in ("backbone.conv1.weight", "head.final_layer.weight")
     )
-    assert final / first == pytest.approx(0.1, abs=0.03)  # how far each follows the student
+    assert final / first == pytest.approx(0.2, abs=0.03)  # how far each follows the student
 
 
 def test_without_the_weights_it_runs_and_says_what_it_lacks(run, monkeypatch, tmp_path):

@@ -48,11 +48,8 @@ class Trial:
         """Adapt the first model to unlabelled footage alone, and test."""
         out, start = self.out / "adapted", time.process_time()
         options = dict(iters=self.args.iters // 4, seed=self.seed, resume=True)
-        print(
-            adapt(model=self.out / "first", inputs=self.args.adapt_to, out=out, **options)[
-                "verdict"
-            ]
-        )
+        summary = adapt(model=self.out / "first", inputs=self.args.adapt_to, out=out, **options)
+        print(summary["verdict"])
         model = Predictor(out / "config.py", out / "adapted.pth")
         return self._cells(
             "adapted", len(self.first), held_out.figures(model, self.tested)[0], start

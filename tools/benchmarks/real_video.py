@@ -14,6 +14,7 @@ from mmpose.apis import inference_topdown, init_model
 from mmpose_sfda.adaptation.pck import by_keypoint, mean_known
 from mmpose_sfda.apis import adapt
 from mmpose_sfda.apis.scripts import as_command, parse_settings
+from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.files import read_json, write_json
 from mmpose_sfda.io.images import read_image, write_image
 from mmpose_sfda.io.sampling import evenly
@@ -114,6 +115,8 @@ def row_of(args: argparse.Namespace, name: str, seed: int) -> list[str]:
         seed=seed,
         resume=True,
     )
+    if summary["notes"]:  # such as a failed download: the figures would be of another recipe
+        raise InputError(f"{run} lacks a part of its recipe. {' '.join(summary['notes'])}")
     result = run / "config.py", run / "adapted.pth"
     figures = [
         pck(*source, target, args.out / name / "source.json"),

@@ -10,5 +10,8 @@ model = dict(
 )
 # The early layers learn the new look, and the late ones would learn the labels' mistakes. So those
 # stay near the source's, as do the BatchNorm statistics, and the model keeps its old domain.
-default_hooks = dict(statistics=dict(samples=0), mean_teacher=dict(source_share=(0.0, 0.9)))
+default_hooks = dict(statistics=dict(samples=0), mean_teacher=dict(source_share=(0.0, 0.8)))
 train_cfg = dict(labelling_share=0.55)
+# In a short run, twice the steps on half the crops teach more.
+train_dataloader = dict(batch_size=8)
+auto_scale_lr = dict(base_batch_size=8)
