@@ -15,12 +15,12 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.source_config import read_config
 
 RECIPES = ("default", "votes", "maps", "mean-teacher")
-_BATCH = 16
+_LARGEST_BATCH = 16  # the papers take more, for runs of hours
 
 
 def _shipped(name: str) -> Config:
     config = read_config(shipped_config(f"_base_/recipes/{name.replace('-', '_')}.py"))
-    config.train_dataloader.batch_size = _BATCH
+    config.train_dataloader.batch_size = min(config.train_dataloader.batch_size, _LARGEST_BATCH)
     return config
 
 
