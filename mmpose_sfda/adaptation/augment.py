@@ -13,7 +13,8 @@ def _uniform(low: float, high: float, like: Tensor, *shape: int) -> Tensor:
     return torch.rand(len(like), *shape, device=like.device) * (high - low) + low
 
 
-def _grey(images: Tensor) -> Tensor:
+def grey(images: Tensor) -> Tensor:
+    """(B, 1, H, W) the brightness of BGR images."""
     blue, green, red = images.split(1, dim=1)
     return (0.114 * blue).add_(green, alpha=0.587).add_(red, alpha=0.299)
 
@@ -78,10 +79,10 @@ class RandomView:
         if self.color:
             factors = _uniform(1 - self.color, 1 + self.color, images, 3, 1, 1)
             brightness, contrast, saturation = factors.split(1, dim=1)
-            grey = _grey(images)
+            light = grey(images)
             gain = brightness * contrast
-            level = brightness * (1 - contrast) * grey.mean(dim=(2, 3), keepdim=True)
-            base = grey.mul_(gain * (1 - saturation)).add_(level)
+            level = brightness * (1 - contrast) * light.mean(dim=(2, 3), keepdim=True)
+            base = light.mul_(gain * (1 - saturation)).add_(level)
             images = torch.addcmul(base, images, gain * saturation)
         if self.blur:
             sigma = _uniform(0.01, self.blur, images, 1, 1, 1)

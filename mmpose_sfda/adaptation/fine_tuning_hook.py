@@ -5,8 +5,8 @@ from mmengine.dist import broadcast
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 
+from mmpose_sfda.adaptation.batch_norm import batch_norms
 from mmpose_sfda.adaptation.losses.labelled import labelled_loss
-from mmpose_sfda.adaptation.mean_teacher_hook import batch_norms
 from mmpose_sfda.adaptation.run import AdaptationHook
 from mmpose_sfda.engine.seeds import seeded
 

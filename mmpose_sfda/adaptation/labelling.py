@@ -24,7 +24,7 @@ class Labels:
     """The pseudo labels of a pool's N crops."""
 
     keypoints: Keypoints  # (N, K), in the original images and on the CPU; the valid ones are learnt
-    turned: float = 0.0  # the share of bodies that lie at an unusual angle
+    turned: float = 0.0  # the share of bodies that lie over 45° from the usual angle
     votes: Tensor | None = None  # (N, V, K, 3) the x, y and weight of what the keypoints rest on
     notes: tuple[str, ...] = ()  # for the user: what a part could not do
 

@@ -11,9 +11,9 @@ from mmengine.hooks import EMAHook
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 
+from mmpose_sfda.adaptation.batch_norm import batch_norms
 from mmpose_sfda.adaptation.rounds import Progress
 from mmpose_sfda.adaptation.run import Adaptation, AdaptationHook
 from mmpose_sfda.engine.preflight import divergence
@@ -45,11 +45,6 @@ def shares_by_depth(network: nn.Module, shares: Sequence[float]) -> list[float]:
     places = {name: place for place, name in enumerate(dict.fromkeys(owners))}
     knots = np.linspace(0, len(places) - 1, len(shares))
     return np.interp([places[name] for name in owners], knots, shares).tolist()
-
-
-def batch_norms(network: nn.Module) -> list[_BatchNorm]:
-    """Those layers of `network`."""
-    return [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
 
 
 def _statistics(network: nn.Module) -> list[Any]:

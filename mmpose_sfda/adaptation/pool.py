@@ -24,7 +24,7 @@ class Pool:
 
     `model.keypoints(network, crops, view)` runs the `network`, which is the teacher as it is now.
     `loading` holds the options of a `DataLoader`, and `labelled` any data set of other crops
-    whose true labels the user gave.
+    whose true labels the user gave. Any `image_filter` is applied to each batch of images.
     """
 
     model: EstimatorWrapper
@@ -33,6 +33,7 @@ class Pool:
     indices: np.ndarray
     loading: dict[str, Any] = field(default_factory=lambda: dict(batch_size=_BATCH))
     labelled: Any = None
+    image_filter: Callable[[Tensor], Tensor] | None = None
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -60,9 +61,7 @@ class Pool:
         """All the crops at once, on the model's device."""
         parts = (self.indices[start : start + size] for start in range(0, len(self), size))
         return [
-            self.model.data_preprocessor(
-                default_collate([self.dataset[int(i)]["view"] for i in part])
-            )
+            self._prepared(default_collate([self.dataset[int(i)]["view"] for i in part]))
             for part in parts
         ]
 
@@ -77,15 +76,18 @@ class Pool:
             self.dataset, sampler=self.indices[parts[rank]].tolist(), **self.loading
         )
         shown = tqdm(loader, desc="Labelling", unit="batch", leave=False, disable=rank > 0 or None)
-        own = [
-            [each.cpu() for each in function(self.model.data_preprocessor(batch["view"]))]
-            for batch in shown
-        ]
+        own = [[each.cpu() for each in function(self._prepared(batch["view"]))] for batch in shown]
         results = [
             batch for part in (all_gather_object(own) if ranks > 1 else [own]) for batch in part
         ]
         order = torch.from_numpy(np.concatenate(parts).argsort())
         return [torch.cat(each)[order] for each in zip(*results)]
+
+    def _prepared(self, crops: View) -> View:
+        crops = self.model.data_preprocessor(crops)
+        if self.image_filter is None:
+            return crops
+        return crops._replace(images=self.image_filter(crops.images.float()))
 
     def scattered(self, values: Tensor) -> Tensor:
         """(N, ...) values in a table with a row for every crop of the data set. The rest are 0."""

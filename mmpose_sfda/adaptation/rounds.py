@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from mmpose_sfda.adaptation import corrections
 from mmpose_sfda.adaptation.labelling import Labelling
 from mmpose_sfda.adaptation.pool import Pool
 from mmpose_sfda.geometry.views import Keypoints
@@ -93,15 +94,27 @@ class PipelineRound(Rounds):
 
 
 class MendingRounds(PipelineRound):
-    """The whole pipeline runs in the first round. In the others, the teacher mends its labels."""
+    """The whole pipeline runs in the first round. In the others, the teacher mends its labels.
 
-    def __init__(self, labelling: Labelling, count: int) -> None:
+    Args:
+        corrects: Whether each round labels the pool that `corrections.corrected` gives.
+    """
+
+    def __init__(self, labelling: Labelling, count: int, corrects: bool = False) -> None:
         super().__init__(labelling)
-        self.count = count
+        self.count, self.corrects = count, corrects
 
     def cost(self, crops: int) -> float:
-        return super().cost(crops) + (self.count - 1) * self.labelling.labeller.cost(crops)
+        voting = (self.count - 1) * self.labelling.labeller.cost(crops)
+        return super().cost(crops) + voting + self.corrects * self.count * corrections.cost(crops)
+
+    def select(self, pool: Pool, number: int) -> Selection:
+        return super().select(self._corrected(pool), number)
 
     def renew(self, pool: Pool, number: int, last: Selection) -> Selection:
-        mended = self.labelling.mended(pool, last.keypoints(torch.from_numpy(pool.indices)))
+        earlier = last.keypoints(torch.from_numpy(pool.indices))
+        mended = self.labelling.mended(self._corrected(pool), earlier)
         return replace(Selection.of(pool, mended, number), turned=last.turned, notes=last.notes)
+
+    def _corrected(self, pool: Pool) -> Pool:
+        return corrections.corrected(pool, pool.model.reported) if self.corrects else pool

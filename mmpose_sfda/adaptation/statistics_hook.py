@@ -1,30 +1,15 @@
 """Chooses, before training, whose BatchNorm statistics the model sees the target through."""
 
-import copy
 from typing import Any
 
 import torch
 from mmengine.dist import broadcast
 from mmengine.runner import Runner
 from mmpose.registry import HOOKS
-from torch import nn
 
-from mmpose_sfda.adaptation.augment import RandomView
-from mmpose_sfda.adaptation.mean_teacher_hook import batch_norms
+from mmpose_sfda.adaptation.batch_norm import batch_norms, with_statistics_of
 from mmpose_sfda.adaptation.probe import Probe
 from mmpose_sfda.adaptation.run import AdaptationHook
-
-
-def with_statistics_of(probe: Probe, network: nn.Module) -> nn.Module:
-    """A copy of `network` whose BatchNorm layers hold the statistics of the probe's crops."""
-    network = copy.deepcopy(network).eval()
-    for layer in batch_norms(network):
-        layer.reset_running_stats()
-        layer.train().momentum = None  # the plain mean over the batches
-    for batch in probe.batches:
-        if len(batch.images) > 1:
-            probe.model.keypoints(network, batch, RandomView())
-    return network.eval()
 
 
 @HOOKS.register_module()
@@ -58,7 +43,7 @@ class StatisticsHook(AdaptationHook):
         # Shuffled, since each batch is normalised by itself, and neighbours look alike.
         order = torch.randperm(len(pool), generator=torch.Generator().manual_seed(0))
         probe = Probe(pool.take(order.numpy()))
-        other = with_statistics_of(probe, model.teacher)
+        other = with_statistics_of(model, model.teacher, probe.batches)
         before, after = (float(probe.agreement(n).mean()) for n in (model.teacher, other))
         for network in (model.teacher, model.student):
             if after > before:

@@ -40,11 +40,13 @@ class Target:
 
     folder: Path
     has_new_clips: bool = False  # if so, the clips that are scored are not adapted to
+    first_new_clip: int = 0  # every fourth one is scored, from this on
 
     def clips(self, scored: bool) -> list[Path]:
         """Those that are scored, or those that are adapted to."""
         every = sorted(self.folder.glob("videos/*"))
-        return [c for n, c in enumerate(every) if not self.has_new_clips or (n % 4 == 0) == scored]
+        new = every[self.first_new_clip % 4 :: 4]
+        return [clip for clip in every if not self.has_new_clips or (clip in new) == scored]
 
     def rows(self, scored: bool) -> list[dict[str, Any]]:
         """The labels of those clips."""
@@ -59,11 +61,11 @@ class Target:
         files = {each["id"]: self.folder / "images" / each["file_name"] for each in coco["images"]}
         return ((read_image(files[row["image_id"]]), row) for row in coco["annotations"])
 
-    def write_labelled(self, count: int, path: Path) -> Path:
-        """A COCO file of so many frames, spread over the clips that are adapted to."""
+    def write_labelled(self, places: np.ndarray, path: Path) -> Path:
+        """A COCO file of the frames at some `places` among the rows that are adapted to."""
         if not path.exists():
             rows, images, annotations = self.rows(False), [], []
-            chosen = (rows[index] for index in evenly(np.arange(len(rows)), count))
+            chosen = (rows[index] for index in np.sort(places))
             for number, (image, row) in enumerate(_frames(self.folder, chosen)):
                 write_image(path.with_name(f"{number}.png"), image)
                 images.append(dict(id=number, file_name=f"{number}.png"))
@@ -101,13 +103,18 @@ def row_of(args: argparse.Namespace, name: str, seed: int) -> list[str]:
     folder = target_folder(name.removesuffix(_NEW_CLIPS), args.data, args.out / "data")
     target, lsp = Target(folder, name.endswith(_NEW_CLIPS)), Target(args.data / "lsp")
     run, clips = args.out / name / f"{args.name}_{seed}", target.clips(scored=False)
-    labels = args.out / "data" / f"{name}_{args.labelled}" / "labels.json"
+    labels = None
+    if args.labelled:
+        places = evenly(np.arange(len(target.rows(False))), args.labelled)
+        labels = target.write_labelled(
+            places, args.out / f"data/{name}_{args.labelled}/labels.json"
+        )
     summary = adapt(
         *source,
         clips or folder / "unlabelled.json",
         run,
         boxes=folder / "boxes.json" if clips else None,
-        labelled=target.write_labelled(args.labelled, labels) if args.labelled else None,
+        labelled=labels,
         recipe=args.recipe,
         cfg_options=parse_settings(args.cfg_options),
         minutes=args.minutes,

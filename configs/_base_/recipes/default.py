@@ -3,7 +3,7 @@
 _base_ = ["votes.py"]
 
 model = dict(
-    losses=dict(consensus=dict(refiners=[dict(type="SecondOpinion")], rounds=2)),
+    losses=dict(consensus=dict(refiners=[dict(type="SecondOpinion")], rounds=2, corrections=True)),
     student_view=dict(
         _delete_=True, rotation=10, scale=(0.93, 1.07), shift=0.02, flip=0.5, color=0.1, cubic=True
     ),

@@ -28,6 +28,8 @@ class ConsensusLoss(Loss):
         turning: Whether crops get quarter turns, as often as bodies in the footage lie at an
             unusual angle. The sure labels of upright ones then teach those angles too.
         rounds: After each of these equal parts of the run, the teacher mends the labels.
+        corrections: Whether the labels may be made with filtered crops, and with the footage's
+            statistics in the early BatchNorm layers, where that makes the teacher surer.
     """
 
     def __init__(
@@ -39,18 +41,19 @@ class ConsensusLoss(Loss):
         refiners: Sequence[dict[str, Any]] = (),
         turning: bool = True,
         rounds: int = 1,
+        corrections: bool = False,
     ) -> None:
         super().__init__(weight)
         if voting and labeller:
             raise InputError("`voting` is for the default labeller. Remove it, or `labeller`.")
         if rounds < 1:
             raise InputError(f"`rounds` must be at least 1, not {rounds}.")
-        self.round_count = rounds
+        self.round_count, self.corrections = rounds, corrections
         self.labelling = Labelling(labeller or dict(voting or {}, type="Voting"), floor, refiners)
         self.mirror, self.turning = self.labelling.labeller.mirror, turning
 
     def rounds(self, loader: DataLoader) -> MendingRounds:
-        return MendingRounds(self.labelling, self.round_count)
+        return MendingRounds(self.labelling, self.round_count, self.corrections)
 
     def forward(self, step: Step) -> Tensor:
         crops, labels = step.target["view"], step.target["keypoints"]
