@@ -67,6 +67,10 @@ class Rounds:
         """Its work over all the rounds, counted in passes of one crop through the network."""
         raise NotImplementedError
 
+    def as_labelled(self, pool: Pool) -> Pool:
+        """`pool` as its pipeline would see it."""
+        return pool
+
     def select(self, pool: Pool, number: int) -> Selection:
         """The selection of round `number`, from 0."""
         raise NotImplementedError
@@ -109,12 +113,12 @@ class MendingRounds(PipelineRound):
         return super().cost(crops) + voting + self.corrects * self.count * corrections.cost(crops)
 
     def select(self, pool: Pool, number: int) -> Selection:
-        return super().select(self._corrected(pool), number)
+        return super().select(self.as_labelled(pool), number)
 
     def renew(self, pool: Pool, number: int, last: Selection) -> Selection:
         earlier = last.keypoints(torch.from_numpy(pool.indices))
-        mended = self.labelling.mended(self._corrected(pool), earlier)
+        mended = self.labelling.mended(self.as_labelled(pool), earlier)
         return replace(Selection.of(pool, mended, number), turned=last.turned, notes=last.notes)
 
-    def _corrected(self, pool: Pool) -> Pool:
+    def as_labelled(self, pool: Pool) -> Pool:
         return corrections.corrected(pool, pool.model.reported) if self.corrects else pool

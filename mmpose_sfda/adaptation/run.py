@@ -115,7 +115,8 @@ class Adaptation(budget.Workload):
         batch = dict(view=crops, keypoints=model.label(crops, RandomView()))
         one_pass = budget.seconds_of(lambda: model.label(crops, model.view), 3, limit)
         one_pass /= size * self.runner.world_size
-        self.labelling.rehearse(replace(self.pool(), network=folded(model.teacher)), one_pass)
+        pool = replace(self.pool(), model=model, network=folded(model.teacher))
+        self.labelling.rehearse(self.rounds.as_labelled(pool) if self.rounds else pool, one_pass)
         self._set_modes(model)
         parts = [*self.hooks, *filter(None, [self.rounds])]
         return (
