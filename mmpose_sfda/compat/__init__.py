@@ -13,3 +13,4 @@ def apply() -> None:
     processes.allow_ddp_on_cpu()
     loading.patch_mmengine()
     configs.format_each_config_once()
+    configs.format_only_on_request()

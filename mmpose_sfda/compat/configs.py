@@ -3,11 +3,12 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import mmengine.config.config
-from mmengine.config import ConfigDict, DictAction
+from mmengine.config import Config, ConfigDict, DictAction
 from mmengine.runner import Runner
 
 
@@ -23,6 +24,20 @@ def format_each_config_once() -> None:
         return last[text]
 
     mmengine.config.config.FormatCode = format_code
+
+
+def format_only_on_request() -> None:
+    """`Config.fromfile` forgets `format_python_code=False`, except for a config with imports."""
+    stock = Config.fromfile
+
+    @functools.wraps(stock)
+    def fromfile(filename: str | Path, *arguments: Any, **options: Any) -> Config:
+        config = stock(filename, *arguments, **options)
+        if not options.get("format_python_code", True):
+            vars(config)["_format_python_code"] = False
+        return config
+
+    Config.fromfile = staticmethod(fromfile)
 
 
 def upgrade_models_in_runners(upgrade: Callable[[Any], Any]) -> None:
