@@ -20,15 +20,23 @@ from mmpose_sfda.visualization.scenes import person_style, pixels_of
 _MOSAIC_PIXELS = 1600 * 900
 
 
+def _best_seen(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each of the (N, 2) points once, with its highest count. The highest of all come last."""
+    order = counts.argsort()[::-1]
+    first = np.unique(points[order], axis=0, return_index=True)[1]
+    kept = order[np.sort(first)[::-1]]
+    return points[kept], counts[kept]
+
+
 def _panel(
     axes: Any, shown: list[int], rig: Rig, space: tuple[Tensor, Tensor], room: Tensor | None
 ) -> Any:
-    cameras, (points, counts) = rig.cameras, space
-    order = counts.argsort()  # so that the best-seen point of each column is drawn last
+    cameras = rig.cameras
+    points, counts = _best_seen(space[0][:, shown].numpy(), space[1].numpy())
     cloud = axes.scatter(
-        *(points[order][:, shown].T / 1000),
-        c=counts[order],
-        s=40,
+        *(points.T / 1000),
+        c=counts,
+        s=54,
         marker="s",
         cmap="Blues",
         vmin=1,
@@ -39,7 +47,7 @@ def _panel(
     ends = (cameras.position[:, None] + reach * cameras.rays(corners))[..., shown] / 1000
     for name, place, own in zip(rig.names, cameras.position[:, shown] / 1000, ends):
         for end, neighbour in zip(own, own.roll(1, 0)):
-            axes.plot(*torch.stack([place, end, neighbour]).T, color="#333", linewidth=0.8)
+            axes.plot(*torch.stack([place, end, neighbour]).numpy().T, color="#333", linewidth=0.8)
         axes.annotate(
             name,
             place.tolist(),
@@ -65,9 +73,8 @@ def draw_rig(
     for axes, shown, title in zip(panels, ([0, 1], [0, 2]), ("From above", "From the side")):
         cloud = _panel(axes, shown, rig, space, room)
         if joints is not None:
-            axes.scatter(
-                *(joints.flatten(0, 1)[:, shown].T / 1000), s=2, color="#e8590c", label="joints"
-            )
+            places = joints.flatten(0, 1)[:, shown].numpy() / 1000
+            axes.scatter(*places.T, s=2, color="#e8590c", label="joints")
         axes.set_title(title)
     if room is not None:
         panels[0].legend(markerscale=4)
