@@ -1,5 +1,7 @@
 """Videos of coloured discs, and a stand-in for a good model of them, which sees only its crops."""
 
+import functools
+
 import cv2
 import numpy as np
 import torch
@@ -30,13 +32,18 @@ def box(middle):
     return [float(middle[0] - RADIUS), float(middle[1] - RADIUS), 2 * RADIUS, 2 * RADIUS]
 
 
+def bright(image):
+    """1 where any channel is over 180. numpy's maximum along so short an axis is slow."""
+    return np.uint8(functools.reduce(np.maximum, image.transpose(2, 0, 1)) > 180)
+
+
 def see_discs(model, crops):
     """In place of `Predictor.predict`: a ring of keypoints on the disc nearest the middle."""
     count, side = len(model.names), crops.size[0]
     ring = np.exp(2j * np.pi * np.arange(count) / count).view(float).reshape(-1, 2)
     xy, scores = [], []
     for image in crops.images.permute(0, 2, 3, 1).numpy():
-        _, _, facts, middles = cv2.connectedComponentsWithStats(np.uint8(image.max(axis=2) > 180))
+        _, _, facts, middles = cv2.connectedComponentsWithStats(bright(image))
         radii = np.sqrt(facts[1:, -1] / np.pi)
         best = np.linalg.norm(middles[1:] - side / 2, axis=1).argsort()[:1]
         radius, middle = (radii[best[0]], middles[1 + best[0]]) if len(best) else (0, side / 2)

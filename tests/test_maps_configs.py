@@ -77,7 +77,7 @@ def test_source_stage_adaptation_test_and_export(task, layouts, tmp_path, monkey
 
 
 def test_the_headline_config_steps_at_full_size(layouts, tmp_path):
-    options = {**SHORT, "data_root": str(layouts.root), "train_cfg.max_iters": 2}
+    options = {**SHORT, "data_root": str(layouts.root), "train_cfg.max_iters": 1}
     options |= {"train_dataset.indices": 2, "train_dataloader.sampler.rounds": 1}
     options |= {
         "default_hooks.checkpoint": None,

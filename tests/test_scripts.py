@@ -1,4 +1,4 @@
-"""The scripts, each in a fresh process."""
+"""The scripts, each in a process of its own."""
 
 import json
 from pathlib import Path
@@ -29,7 +29,9 @@ def test_train_and_test(tiny, tmp_path, tools):
 
 def test_an_error_is_one_line(tiny, tmp_path):
     options = cfg_options({**tiny.options, "model.source_checkpoint": "nowhere.pth"})
-    printed = python("tools/train.py", CONFIG, "--work-dir", tmp_path, *options, check=False)
+    printed = python(
+        "tools/train.py", CONFIG, "--work-dir", tmp_path, *options, check=False, fresh=True
+    )
     assert "error: The source checkpoint nowhere.pth" in printed and "Traceback" not in printed
 
 

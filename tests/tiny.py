@@ -12,6 +12,8 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from tests.forks import forking_python
+
 ROOT = Path(__file__).parents[1]
 SMALL = {
     "model.estimator.backbone.stem_channels": 16,
@@ -21,6 +23,15 @@ SMALL = {
     "train_dataloader.batch_size": 4,
     "log_level": "ERROR",
 }
+LIGHT_HRNET = (
+    {  # W16, with one module in each stage and one block in each branch
+        f"backbone.extra.stage{n}": dict(
+            num_modules=1, num_blocks=(1,) * n, num_channels=(16, 32, 64, 128)[:n]
+        )
+        for n in (2, 3, 4)
+    }
+    | {"head.in_channels": 16}
+)
 
 
 def runner_for(config, work_dir, options):
@@ -91,10 +102,15 @@ class Call:
         return self.call
 
 
-def python(*arguments, cwd=ROOT, check=True):
-    """Runs a fresh interpreter, and returns all that it printed."""
+def python(*arguments, cwd=ROOT, check=True, fresh=False):
+    """Runs another Python, and returns all that it printed.
+
+    Unless it must be `fresh`, it has torch and MMPose imported already, where a fork can keep them.
+    """
+    forks = sys.platform == "linux" and os.environ.get("OMP_NUM_THREADS") == "1"
+    forks &= not (fresh or torch.cuda.is_available())
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [forking_python(ROOT) if forks else sys.executable, *map(str, arguments)],
         cwd=cwd,
         env={**os.environ, "PYTHONPATH": str(ROOT)},
         stdout=subprocess.PIPE,

@@ -43,11 +43,9 @@ def film(folder, frames):
     """Two videos and a folder of images, in which one grey is the view and another the moment."""
 
     def picture(view, moment):
-        return (
-            np.full((*SIZE[::-1], 3), 40 + 60 * view, np.uint8)
-            * (np.arange(SIZE[0]) < 320)[:, None]
-            + np.uint8(3 * moment) * (np.arange(SIZE[0]) >= 320)[:, None]
-        )
+        image = np.full((*SIZE[::-1], 3), 40 + 60 * view, np.uint8)
+        image[:, 320:] = 3 * moment
+        return image
 
     for view in (0, 1):
         with video_writer(folder / f"cam0{view + 1}.mp4", 25) as write:

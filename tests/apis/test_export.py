@@ -102,7 +102,7 @@ def test_the_demo_leaves_a_picture_and_a_model(tmp_path):
 
 def test_help_imports_no_torch():
     code = "import sys, mmpose_sfda_cli.main as m; m.parser(); print('torch' in sys.modules)"
-    assert python("-c", code).endswith("False\n")
+    assert python("-c", code, fresh=True).endswith("False\n")
 
 
 def test_a_source_models_own_imports_reach_the_export(tiny, tmp_path):

@@ -17,7 +17,7 @@ from mmpose_sfda.io.predictions import Predictions
 from mmpose_sfda.io.source_config import read_config
 from mmpose_sfda.skeletons.humans import OPENPOSE18
 from mmpose_sfda_cli.main import main
-from tests.discs import BLUE, FLOOR, RED, frame, save, see_discs
+from tests.discs import BLUE, FLOOR, RED, bright, frame, save, see_discs
 from tests.rigs import SIZE, stage
 from tests.test_docs import blocks
 from tests.tiny import ROOT
@@ -30,7 +30,7 @@ class DiscDetector:
         self.expect = lambda count: None
 
     def __call__(self, image):
-        facts = cv2.connectedComponentsWithStats(np.uint8(image.max(axis=2) > 180))[2][1:]
+        facts = cv2.connectedComponentsWithStats(bright(image))[2][1:]
         return np.array([[x, y, x + w, y + h, 0.9, 0] for x, y, w, h, _ in facts]).reshape(-1, 6)
 
 

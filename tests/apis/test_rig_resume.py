@@ -14,6 +14,8 @@ from mmpose_sfda.rig.ray_net import RayNet
 from mmpose_sfda_cli.main import main
 from tests.rigs import SIZE, read_poses3d, stage, write_openpose
 
+pytestmark = pytest.mark.usefixtures("few_scenes")
+
 STAGE = stage(views=3, frames=12)
 
 

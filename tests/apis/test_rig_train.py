@@ -17,6 +17,8 @@ from mmpose_sfda_cli.main import main
 from tests.rigs import read_poses3d, stage, write_mmpose, write_openpose
 from tests.tiny import runner_for, same_weights
 
+pytestmark = pytest.mark.usefixtures("few_scenes")  # after the `model` has had them all
+
 STAGE = stage(views=3, frames=30)
 WRIST = OPENPOSE18.keypoints.index("left_wrist")
 
@@ -30,7 +32,7 @@ def given(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(given):
     out = given[0].with_name("modèle")
-    main(["rig", "train", *map(str, given), "--out", str(out), "--iters", "500"])
+    main(["rig", "train", *map(str, given), "--out", str(out), "--iters", "300"])
     return out
 
 

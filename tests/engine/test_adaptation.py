@@ -161,8 +161,9 @@ def test_a_moved_folder_resumes(tiny, tmp_path):
     assert steps == [6, 7]
 
 
-def test_the_run_config_repeats_a_run_given_in_minutes(tiny, tmp_path):
-    first = tiny.runner(tmp_path / "a", {"train_cfg.minutes": 0.1, "randomness.seed": None})
+def test_the_run_config_repeats_a_run_given_in_minutes(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmpose_sfda.engine.budget._OVERHEAD", 20)  # so that few steps fit
+    first = tiny.runner(tmp_path / "a", {"train_cfg.minutes": 0.5, "randomness.seed": None})
     first.train()
     again = runner_for(tmp_path / "a/run_config.py", tmp_path / "b", {})
     assert again.cfg.train_cfg.minutes is None

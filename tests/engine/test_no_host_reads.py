@@ -49,7 +49,7 @@ def test_the_check_can_fail(tiny, tmp_path):
         step_without_values(model, batch)
 
 
-def test_a_step_of_the_3d_model(tmp_path, monkeypatch):
+def test_a_step_of_the_3d_model(tmp_path, monkeypatch, few_scenes):
     def stop(model, data, optim_wrapper):
         raise Caught(model, dict(source=data))
 

@@ -15,7 +15,16 @@ from mmpose_sfda.compat.shipped import MMPOSE_FILES
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.images import write_image
 from mmpose_sfda.io.weights import estimator_weights
-from tests.tiny import ROOT, Watch, cfg_options, progress_of, python, runner_for, same_weights
+from tests.tiny import (
+    LIGHT_HRNET,
+    ROOT,
+    Watch,
+    cfg_options,
+    progress_of,
+    python,
+    runner_for,
+    same_weights,
+)
 
 RESNET = "topdown_heatmap/coco/td-hm_res50_8xb64-210e_coco-256x192.py"
 HRNET = "topdown_heatmap/coco/td-hm_hrnet-w32_8xb64-210e_coco-256x192.py"
@@ -27,6 +36,7 @@ SMALL = {
     "model.estimator.head.in_channels": 128,
     "model.estimator.head.deconv_out_channels": (16, 16, 16),
 }
+SMALL_HRNET = {f"model.estimator.{key}": value for key, value in LIGHT_HRNET.items()}
 BY_ITERATION = dict(_delete_=True, by_epoch=False, max_iters=3, val_interval=100)
 
 
@@ -64,7 +74,8 @@ def configured(folder, base=RESNET, options=(), data=None):
     config.val_evaluator.ann_file = config.test_evaluator.ann_file = str(data / "a.json")
     config.merge_from_dict({"train_cfg.max_epochs": 1, "randomness.seed": 0, "log_level": "ERROR"})
     config.merge_from_dict(
-        (SMALL if base == RESNET else {}) | dict(load_from=str(folder / "source.pth"))
+        {RESNET: SMALL, HRNET: SMALL_HRNET}.get(base, {})
+        | dict(load_from=str(folder / "source.pth"))
     )
     config.merge_from_dict(copy.deepcopy(dict(options)))
     torch.manual_seed(0)

@@ -1,5 +1,6 @@
 """Trains in forked children that die by SIGKILL, each resuming the last. Prints what it saw."""
 
+import gc
 import itertools
 import json
 import os
@@ -73,11 +74,13 @@ def train(folder, kill=None, share=0.0):
 
 if __name__ == "__main__":
     root, rng, runs = Path(sys.argv[2]), random.Random(0), []
+    # First and in this process, so that no child pays for what a first run imports.
+    Tiny(Path(sys.argv[1])).runner(root / "unbroken", {"train_cfg.max_iters": STEPS}).train()
+    gc.freeze()
     kinds = itertools.cycle([at_any_time, within_a_write, between_file_operations])
     for kind in [*itertools.islice(kinds, KILLS), None]:
         steps, status = train(root / "killed", kind, rng.random())
         saved = load_checkpoint(last_checkpoint(root / "killed"))["meta"]["iter"]
         torn = len(list((root / "killed").glob(".iter*")))
         runs.append(dict(steps=steps, status=status, saved=saved, torn=torn))
-    train(root / "unbroken")
     (root / "runs.json").write_text(json.dumps(runs))

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from mmpose_sfda.adaptation.key_frames import boxes_of_frames
-from tests.discs import RADIUS, RED, frame
+from tests.discs import RADIUS, RED, bright, frame
 
 
 def detect(image):
-    facts = cv2.connectedComponentsWithStats(np.uint8(image.max(axis=2) > 180))[2][1:]
+    facts = cv2.connectedComponentsWithStats(bright(image))[2][1:]
     return np.c_[
         facts[:, :2], facts[:, :2] + facts[:, 2:4], [[0.9, 0]] * len(facts) or facts[:, :2]
     ]

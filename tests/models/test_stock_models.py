@@ -17,10 +17,12 @@ from mmpose_sfda.adaptation.predictor import Predictor
 from mmpose_sfda.adaptation.voting import Voting
 from mmpose_sfda.apis import adapt
 from mmpose_sfda.compat.checkpoints import load_checkpoint
+from mmpose_sfda.engine.run_config import write_config
 from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.images import write_image
 from mmpose_sfda.io.source_config import read_config, read_source_config
 from mmpose_sfda.io.weights import check_sides
+from tests.tiny import LIGHT_HRNET
 from tools.benchmarks import census
 
 BODY = "mmpose::body_2d_keypoint/"
@@ -32,6 +34,18 @@ STOCK = dict(
     rtmpose=f"{BODY}rtmpose/coco/rtmpose-t_8xb256-420e_coco-256x192.py",
     rle=f"{BODY}topdown_regression/coco/td-reg_mobilenetv2_rle-pretrained-8xb64-210e_coco-256x192.py",
     dsnt=f"{BODY}integral_regression/coco/ipr_res50_dsnt-8xb64-210e_coco-256x256.py",
+)
+NARROW_RESNET = {
+    "backbone.base_channels": 16,
+    "backbone.stem_channels": 16,
+    "head.in_channels": 512,
+}
+# The large ones keep every kind of layer, with fewer of them or fewer channels.
+LIGHTER = dict(
+    resnet=NARROW_RESNET | {"head.deconv_out_channels": (32, 32, 32)},
+    hrnet=LIGHT_HRNET,
+    pvt={"backbone.num_layers": [1, 1, 1, 1], "head.deconv_out_channels": (32, 32, 32)},
+    dsnt=NARROW_RESNET | {"head.deconv_out_channels": (32, 32, 32)},
 )
 
 
@@ -63,13 +77,16 @@ def simcc_probabilities(axes, head):
 
 @pytest.mark.parametrize("name", STOCK)
 def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path, monkeypatch):
-    config = read_config(STOCK[name])
+    config = read_config(source := STOCK[name])
+    if name in LIGHTER:
+        config.merge_from_dict({f"model.{key}": value for key, value in LIGHTER[name].items()})
+        write_config(config, source := tmp_path / "light.py")
     checkpoint = random_checkpoint(config, tmp_path / "source.pth")
     box = np.array([[10.0, 20, 90, 140]], np.float32)
     theirs = init_model(config, str(checkpoint), "cpu")
     decode = theirs.head.decoder.decode = Mock(wraps=theirs.head.decoder.decode)
     [stock] = inference_topdown(theirs, picture(), box)
-    model = Predictor(STOCK[name], checkpoint, "fp32")
+    model = Predictor(source, checkpoint, "fp32")
     crop = model.cropper()(dict(img=picture(), bbox=box))
     ours = model.predict(type(crop)(*(part[None] for part in crop)))
     assert config.model.test_cfg.flip_test
@@ -85,7 +102,7 @@ def test_a_stock_model_predicts_as_in_mmpose_and_takes_real_steps(name, tmp_path
     monkeypatch.setattr(Voting.__init__, "__defaults__", (1, 1, *Voting.__init__.__defaults__[2:]))
     monkeypatch.setattr("mmpose_sfda.apis.training._BATCH", 2)
     write_image(tmp_path / "images/a.png", picture())
-    given = STOCK[name], checkpoint, tmp_path / "images", tmp_path / "out"
+    given = source, checkpoint, tmp_path / "images", tmp_path / "out"
     adapt(*given, iters=1, cfg_options={"train_dataloader.batch_size": 2})
     before, after = (
         load_checkpoint(p)["state_dict"] for p in (checkpoint, tmp_path / "out/adapted.pth")
