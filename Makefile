@@ -2,16 +2,17 @@
 PYTHON ?= $(firstword $(foreach name,python$(shell cat .python-version) python3.15 python3,\
 	$(shell $(name) -c '' 2>/dev/null && echo $(name))))
 BIN := .venv/bin
+PIP ?= $(BIN)/pip
 
 .PHONY: demo test lint dist
 
 demo: .venv/installed
 	$(BIN)/mmpose-sfda demo
 
-# Many tests start a Python of their own, which need not compile the package again.
+# Many tests start a Python of their own, which need not compile any module again.
 test: .venv/installed
-	$(BIN)/python -m compileall -q mmpose_sfda mmpose_sfda_cli
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 \
+		--dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -31,5 +32,5 @@ build/tools:
 
 .venv/installed: requirements.txt pyproject.toml setup.py $(wildcard xtcocotools_stand_in/*/*.py)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable ".[dev]"
+	$(PIP) install --editable ".[dev]"
 	touch $@
