@@ -1,5 +1,6 @@
 """Figures that tell, with no labels, whether a model has got better or worse."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -10,7 +11,9 @@ from torch import Tensor
 from mmpose_sfda.geometry.views import Keypoints
 
 MARGIN = 0.02  # a smaller change in `merit` is within the noise of a hundred crops
-_POINTS = 70  # of PCK for each unit of `merit`, as fitted to runs whose true gain is known
+# Fitted to runs whose true gain is known: points of PCK for each unit of `merit`, and the most that
+# is ever claimed. Where a model comes to agree with all its labels, many of those are still wrong.
+_POINTS, _MOST_POINTS = 70, 27
 _BLIND, _MOST_DRIFT = 0.35, 0.05
 
 
@@ -60,7 +63,7 @@ def health(
 
 def estimated_gain(adapted: Health, source: Health) -> float:
     """About how many points of PCK@0.05 `adapted` gains over `source`, on footage like this."""
-    return _POINTS * (adapted.merit - source.merit)
+    return _MOST_POINTS * math.tanh(_POINTS * (adapted.merit - source.merit) / _MOST_POINTS)
 
 
 def is_blind(start: Health) -> bool:

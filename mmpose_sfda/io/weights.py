@@ -91,7 +91,8 @@ def is_final(checkpoint: dict[str, Any]) -> bool:
 
 def is_finite(network: nn.Module) -> bool:
     """Whether every weight and buffer is a number."""
-    return all(bool(value.isfinite().all()) for value in network.state_dict().values())
+    floats = (v for v in network.state_dict().values() if v.is_floating_point() and v.numel())
+    return all(bool(value.abs().max().isfinite()) for value in floats)
 
 
 def save_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:

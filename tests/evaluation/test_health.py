@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmpose_sfda.adaptation.health import Health, health, objection
+from mmpose_sfda.adaptation.health import Health, estimated_gain, health, objection
 from mmpose_sfda.geometry.views import Keypoints
 
 SOURCE = Health(agreement=0.6, fidelity=0.8, spread=2.0, confidence=0.5)
@@ -38,3 +38,9 @@ def test_each_objection(change, reason):
 
 def test_labels_may_lead_a_model_away():
     assert objection(SOURCE._replace(agreement=0.7, fidelity=0.3), SOURCE, has_labels=True) is None
+
+
+def test_the_estimate_is_linear_in_small_gains_and_levels_off():
+    source = Health(0.4, 0.4, 2, 0.5)
+    assert estimated_gain(source._replace(fidelity=0.42), source) == pytest.approx(1.4, abs=0.01)
+    assert estimated_gain(Health(1, 1, 2, 0.5), source) == pytest.approx(27, abs=0.2)

@@ -29,12 +29,18 @@ from shifts import target_folder
 
 _CROPS, _GOOD, _HARMFUL = 400, 2.0, -0.5
 _RATE, _SHARE = "optim_wrapper.optimizer.lr", "default_hooks.mean_teacher.source_share"
-_ROUNDS = "model.losses.consensus.rounds"
+# The default recipe, as these short runs take it.
+_SHORT = {
+    "model.losses.consensus.rounds": 1,
+    "model.losses.consensus.corrections": False,
+    "train_dataloader.batch_size": 16,
+    _SHARE: (0, 0.9),
+}
 # Each kind of run: its recipe, its steps, and what is changed.
 RUNS: dict[str, tuple[str, int, dict[str, Any]]] = {
-    "default": ("default", 60, {_ROUNDS: 1}),
-    "slow": ("default", 30, {_ROUNDS: 1, _RATE: 5e-5}),
-    "fast": ("default", 40, {_ROUNDS: 1, _RATE: 1.5e-3, _SHARE: 0}),
+    "default": ("default", 60, _SHORT),
+    "slow": ("default", 30, _SHORT | {_RATE: 5e-5}),
+    "fast": ("default", 40, _SHORT | {_RATE: 1.5e-3, _SHARE: 0}),
     "votes": ("votes", 60, {}),
     "mean_teacher": ("mean-teacher", 20, {}),
     "maps": ("maps", 15, {"default_hooks.mean_teacher.batch_norm": "frozen"}),

@@ -151,7 +151,8 @@ def interpolated(costs: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         places = (columns + _EDGE).clip(1, knots.shape[1] - 3)[:, None]
         near = np.floor(places).astype(int) + np.arange(-1, 3)
         away = np.abs(places - near)
-        weights = ((2 - away) ** 3 - 4 * (1 - away).clip(0) ** 3) / 6  # the cubic B-spline
+        outer, inner = 2 - away, (1 - away).clip(0)
+        weights = (outer**2 * outer - 4 * inner**2 * inner) / 6  # the cubic B-spline; ** 3 is slow
         found = (np.take_along_axis(knots, near, axis=1) * weights).sum(axis=1)
         return np.log(np.maximum(found, least)) / 2
 
