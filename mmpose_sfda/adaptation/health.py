@@ -75,11 +75,13 @@ def objection(adapted: Health, source: Health, has_labels: bool = False) -> str 
     """Why `adapted` should not replace `source`, if there is a reason.
 
     Labels may lead a model away from what the source was sure of, so then that is no reason.
+    They may also remove most of its spread, which in one short clip is mostly error.
     """
     drift = 0 if has_labels else source.fidelity - adapted.fidelity
+    least_spread = source.spread / (4 if has_labels else 2)
     reasons = {
         "the model lost its confidence": adapted.confidence <= source.confidence / 2,
-        "the model gives nearly one pose for every image": adapted.spread < source.spread / 2,
+        "the model gives nearly one pose for every image": adapted.spread < least_spread,
         "the model drifted from what the source model was sure of": drift > _MOST_DRIFT,
         "the estimated gain is too small to tell from chance": (
             adapted.agreement - source.agreement - drift < (0 if has_labels else MARGIN)

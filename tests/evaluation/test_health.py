@@ -44,3 +44,10 @@ def test_the_estimate_is_linear_in_small_gains_and_levels_off():
     source = Health(0.4, 0.4, 2, 0.5)
     assert estimated_gain(source._replace(fidelity=0.42), source) == pytest.approx(1.4, abs=0.01)
     assert estimated_gain(Health(1, 1, 2, 0.5), source) == pytest.approx(27, abs=0.2)
+
+
+def test_labels_may_steady_a_model_on_one_clip_but_not_collapse_it():
+    steadier = SOURCE._replace(agreement=0.75, spread=0.9)
+    assert objection(steadier, SOURCE, has_labels=True) is None
+    assert "one pose" in objection(steadier, SOURCE)
+    assert "one pose" in objection(steadier._replace(spread=0.4), SOURCE, has_labels=True)
