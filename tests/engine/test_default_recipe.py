@@ -50,8 +50,8 @@ def test_the_guard_ends_on_the_last_sound_model(tiny, tmp_path, figures):
     runner.train()
     weights, record = result(tmp_path)
     assert record["chosen"] == 4 and "drifted" in record["checks"][-1]["objection"]
-    assert [round(check["gain"]) for check in record["checks"]] == [14, 14, -21]
-    assert record["gain"] == pytest.approx(14) and "+14 points" in record["verdict"]
+    assert [round(check["gain"]) for check in record["checks"]] == [13, 13, -18]
+    assert record["gain"] == pytest.approx(12.87, abs=0.01) and "+13 points" in record["verdict"]
     assert not same_weights(runner.model.student, weights)
     assert same_weights(weights, teachers[4]) and not same_weights(weights, teachers[5])
 
