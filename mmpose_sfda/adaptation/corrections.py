@@ -5,12 +5,13 @@ BatchNorm statistics, so the result needs no filter and keeps its old domain.
 """
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import torch
-from mmengine.logging import print_log
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmpose_sfda.adaptation.augment import RandomView, grey
 from mmpose_sfda.adaptation.batch_norm import batch_norms, with_statistics_of
@@ -39,26 +40,32 @@ def cost(crops: int) -> int:
 
 def _sample(pool: Pool) -> list[View]:
     """Each batch is spread over the footage, since BatchNorm normalises it by itself."""
-    some, count = pool.evenly(_SAMPLES), -(-min(len(pool), _SAMPLES) // _BATCH)
-    parts = (replace(some, indices=some.indices[start::count]) for start in range(count))
-    return [antialiased(batch) for part in parts for batch in part.batches()]
+    some = pool.evenly(_SAMPLES)
+    count = math.ceil(len(some) / _BATCH)
+    parts = (some.take(np.arange(start, len(some), count)) for start in range(count))
+    return [batch for part in parts for batch in part.batches()]
 
 
-def _confidence(pool: Pool) -> float:
-    found = [pool.model.keypoints(pool.network, each, RandomView()) for each in _sample(pool)]
+def _seen(pool: Pool, sample: list[View]) -> list[View]:
+    return [antialiased(pool.filtered(batch)) for batch in sample]
+
+
+def _confidence(pool: Pool, sample: list[View]) -> float:
+    found = [pool.model.keypoints(pool.network, each, RandomView()) for each in _seen(pool, sample)]
     return float(torch.cat([each.score for each in found]).mean())
 
 
-def _filtered(pool: Pool, _: nn.Module) -> Iterator[tuple[str, Pool]]:
+def _filtered(pool: Pool, _: list[View]) -> Iterator[tuple[str, Pool]]:
     for name, function in _FILTERS.items():
         yield f"the crops {name}", replace(pool, image_filter=function)
 
 
-def _renormalised(pool: Pool, teacher: nn.Module) -> Iterator[tuple[str, Pool]]:
+def _renormalised(pool: Pool, sample: list[View]) -> Iterator[tuple[str, Pool]]:
+    teacher = pool.model.reported
     if len(pool) < 2 or not batch_norms(teacher):
         return
     network = copy.deepcopy(teacher)
-    own = batch_norms(with_statistics_of(pool.model, teacher, _sample(pool)))
+    own = batch_norms(with_statistics_of(pool.model, teacher, _seen(pool, sample)))
     for count in sorted({max(1, round(share * len(own))) for share in _DEPTHS}):
         for layer, measured in zip(batch_norms(network), own[:count]):
             layer.load_state_dict(measured.state_dict())
@@ -66,17 +73,20 @@ def _renormalised(pool: Pool, teacher: nn.Module) -> Iterator[tuple[str, Pool]]:
         yield name, replace(pool, network=folded(network))
 
 
-def corrected(pool: Pool, teacher: nn.Module) -> Pool:
-    """`pool` with the filter, and then the statistics, under which `teacher` is clearly surest."""
-    confidence = _confidence(pool)
+def corrected(pool: Pool) -> tuple[Pool, list[str]]:
+    """`pool` with the filter, and then the statistics, under which its teacher is clearly surest.
+
+    With it comes a sentence for the user on each correction.
+    """
+    sample, sentences = _sample(pool), []
+    confidence = _confidence(pool, sample)
     for candidates in (_filtered, _renormalised):
-        tried = ((_confidence(each), name, each) for name, each in candidates(pool, teacher))
+        tried = ((_confidence(each, sample), name, each) for name, each in candidates(pool, sample))
         best = max(tried, key=lambda row: row[0], default=None)
         if best and best[0] > max(confidence, _WORTHWHILE * confidence):
-            print_log(
+            sentences.append(
                 f"The labels are made with {best[1]}, which raises the confidence from "
-                f"{confidence:.2f} to {best[0]:.2f}.",
-                "current",
+                f"{confidence:.2f} to {best[0]:.2f}."
             )
             confidence, _, pool = best
-    return pool
+    return pool, sentences

@@ -37,6 +37,7 @@ class GuardState:
     best: float = 0.0
     checks: list[dict[str, Any]] = field(default_factory=list)
     stopped: bool = False
+    stalled: int = 0  # the checks since the last one that found a gain
 
 
 @HOOKS.register_module()
@@ -50,18 +51,28 @@ class GuardHook(AdaptationHook):
             switches the guard off.
         samples: The most crops that are held out. At most an eighth of them are.
         has_labels: Whether labels join the training; see `objection`.
+        patience: The run ends after so many checks in a row that find no more gain. None lets
+            it take all its steps.
     """
 
     priority = "BELOW_NORMAL"  # after the teacher has moved, and before it is saved
     state_name = "guard"
 
-    def __init__(self, checks: int = 3, samples: int = 128, has_labels: bool = False) -> None:
+    def __init__(
+        self,
+        checks: int = 3,
+        samples: int = 128,
+        has_labels: bool = False,
+        patience: int | None = None,
+    ) -> None:
         if checks < 0 or samples < 1:
             raise InputError(
                 f"`checks` must be at least 0 and `samples` 1, not {checks} and {samples}."
             )
+        if patience is not None and patience < 1:
+            raise InputError(f"`patience` must be at least 1, or None, not {patience}.")
         self.checks, self.samples, self.has_labels = checks, samples, has_labels
-        self.is_guard = checks > 0
+        self.patience, self.is_guard = patience, checks > 0
 
     def state_dict(self) -> dict[str, Any]:
         return vars(self.state) if self.checks else {}
@@ -110,11 +121,17 @@ class GuardHook(AdaptationHook):
             self._stop(step, "the loss was not finite")
         elif is_due and not self.state.stopped:
             self._check(runner, step)
+            if self.state.stalled == self.patience and step < steps:
+                runner.logger.info(f"{self.patience} checks found no more gain, so the run ends.")
+                self._end()
         if step == runner.max_iters:
             self._finish(runner)
 
     def _stop(self, step: int, reason: str) -> None:
         self.state.checks.append(dict(step=step, objection=reason))
+        self._end()
+
+    def _end(self) -> None:
         self.state.stopped = True
         self.run.end_after_this_step()
 
@@ -132,6 +149,8 @@ class GuardHook(AdaptationHook):
         verdict, gain = objection(found, source, self.has_labels), estimated_gain(found, source)
         if verdict is None and found.merit < state.best - MARGIN and not self.has_labels:
             verdict = "an earlier model was better"
+        has_gained = verdict is None and found.merit > state.best
+        state.stalled = 0 if has_gained or step == 0 else state.stalled + 1
         if verdict is None:
             state.chosen, state.weights = step, _weights(teacher)
             state.best = max(state.best, found.merit)

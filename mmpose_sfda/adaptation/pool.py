@@ -84,7 +84,10 @@ class Pool:
         return [torch.cat(each)[order] for each in zip(*results)]
 
     def _prepared(self, crops: View) -> View:
-        crops = self.model.data_preprocessor(crops)
+        return self.filtered(self.model.data_preprocessor(crops))
+
+    def filtered(self, crops: View) -> View:
+        """`crops` through the `image_filter`."""
         if self.image_filter is None:
             return crops
         return crops._replace(images=self.image_filter(crops.images.float()))

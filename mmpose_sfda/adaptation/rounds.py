@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
+from mmengine.logging import print_log
 from torch import Tensor
 
 from mmpose_sfda.adaptation import corrections
@@ -113,12 +114,21 @@ class MendingRounds(PipelineRound):
         return super().cost(crops) + voting + self.corrects * self.count * corrections.cost(crops)
 
     def select(self, pool: Pool, number: int) -> Selection:
-        return super().select(self.as_labelled(pool), number)
+        return super().select(self._announced(pool), number)
 
     def renew(self, pool: Pool, number: int, last: Selection) -> Selection:
         earlier = last.keypoints(torch.from_numpy(pool.indices))
-        mended = self.labelling.mended(self.as_labelled(pool), earlier)
+        mended = self.labelling.mended(self._announced(pool), earlier)
         return replace(Selection.of(pool, mended, number), turned=last.turned, notes=last.notes)
 
     def as_labelled(self, pool: Pool) -> Pool:
-        return corrections.corrected(pool, pool.model.reported) if self.corrects else pool
+        return self._corrected(pool)[0]
+
+    def _corrected(self, pool: Pool) -> tuple[Pool, list[str]]:
+        return corrections.corrected(pool) if self.corrects else (pool, [])
+
+    def _announced(self, pool: Pool) -> Pool:
+        pool, sentences = self._corrected(pool)
+        for sentence in sentences:
+            print_log(sentence, "current")
+        return pool

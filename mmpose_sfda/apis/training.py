@@ -29,6 +29,7 @@ _POOL_BYTES = 4 << 30
 # A crop is worth keeping if the time allows this many passes over it, or steps this many draws.
 _PASSES, _DRAWS = 30, 4
 _SOURCE_SHARE_WITH_LABELS = 0.35  # in every layer, since true labels teach the late ones too
+_PATIENCE = 2  # checks of the guard; a run of so many steps takes them all
 _FEWEST_CROPS, _BATCH, _CHECKPOINTS = 256, 16, 10
 
 
@@ -99,6 +100,9 @@ class Training:
             if minutes := self.length.minutes:  # a part of it, however slowly the footage decodes
                 spent = (time.perf_counter() - start) / 60
                 options["train_cfg.minutes"] = max(minutes - spent, minutes / 2)
+                # The guard cannot see all that true labels teach.
+                if not labelled and "patience" not in config.default_hooks.get("guard", {}):
+                    options["default_hooks.guard.patience"] = _PATIENCE
 
         last, state = train_to_end(config, folder, options, "Adapting")
         hooks, guard = hook_states(state), read_json(folder / "guard.json")

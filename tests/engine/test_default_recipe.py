@@ -56,6 +56,26 @@ def test_the_guard_ends_on_the_last_sound_model(tiny, tmp_path, figures):
     assert same_weights(weights, teachers[4]) and not same_weights(weights, teachers[5])
 
 
+@pytest.mark.parametrize(
+    ("found", "steps", "chosen"),
+    [
+        ((SOURCE, WORSE), 2, None),
+        ((BETTER, BETTER, BETTER), 3, 3),
+        ((SOURCE, BETTER, WORSE, BETTER._replace(agreement=0.9), BETTER, WORSE), 6, 4),
+    ],
+)
+def test_a_run_ends_after_two_checks_in_a_row_with_no_gain(
+    tiny, tmp_path, figures, found, steps, chosen
+):
+    figures(SOURCE, *found)
+    options = {"default_hooks.guard.checks": 6, "default_hooks.guard.patience": 2}
+    runner = tiny.runner(tmp_path, NO_STATISTICS | options, "default")
+    runner.train()
+    weights, record = result(tmp_path)
+    assert (runner.iter, record["chosen"]) == (steps, chosen)
+    assert same_weights(weights, source_of(tiny)) == (chosen is None)
+
+
 def test_the_source_comes_back_with_its_own_statistics(tiny, tmp_path, figures, monkeypatch):
     agreements = iter([0.1, 0.9])
     monkeypatch.setattr(Probe, "agreement", lambda *_: torch.tensor(next(agreements)))

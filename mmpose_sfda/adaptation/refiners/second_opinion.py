@@ -181,12 +181,13 @@ class SecondOpinion(Refiner):
             return replace(labels, notes=(*labels.notes, note))
         clips = np.arange(len(pool)) if pool.rows is None else pool.rows["clip"]
         numbers = torch.from_numpy(scenes(clips))
-        xy, score, _, at_keypoints = self._judged(features, labels, pool, numbers % self.folds)
+        twins, folds = torch.tensor(pool.dataset.metainfo["flip_indices"]), numbers % self.folds
+        pairs = body_parts(labels.keypoints.score, twins)
+        xy, score, _, at_keypoints = self._judged(features, labels, pool, folds, pairs)
         # The second opinion may find what the model missed, but not what the footage never shows.
         is_shown = labels.keypoints.valid.float().mean(dim=0) > _SELDOM
         found = Keypoints(xy, score, above_floor(score, self.floor) & is_shown)
         if self.facing:
-            twins = torch.tensor(pool.dataset.metainfo["flip_indices"])
             runs = runs_of(pool.rows, len(pool))
             turned = swapped(found, labels.all_votes, at_keypoints, twins, numbers, runs)
             for each in found:
@@ -198,12 +199,12 @@ class SecondOpinion(Refiner):
         broadcast_object_list(shared)  # each rank has fitted heads of its own
         return labels.changed(**shared[0]._asdict())
 
-    def _judged(self, network: Features, labels: Labels, pool: Pool, folds: Tensor) -> list[Tensor]:
+    def _judged(
+        self, network: Features, labels: Labels, pool: Pool, folds: Tensor, pairs: Tensor
+    ) -> list[Tensor]:
         """What `judge` gives for every crop, each by the head of its fold."""
         parts, votes, results = math.ceil(len(pool) / _MOST_AT_ONCE), labels.all_votes, []
         heads: list[FeatureHead] = []
-        twins = torch.tensor(pool.dataset.metainfo["flip_indices"])
-        pairs = body_parts(labels.keypoints.score, twins)
         for part in range(parts):  # each is an even sample, and the first serves for fitting
             places = torch.arange(part, len(pool), parts)
             some = pool.take(places.numpy())

@@ -20,15 +20,9 @@ from mmpose_sfda.io.labels.base import (
     LabelledFrame,
     Labels,
 )
-from mmpose_sfda.io.poses2d.base import MAX_KEYPOINTS
+from mmpose_sfda.io.poses2d.base import check_keypoint_count
 from mmpose_sfda.skeletons.layout import Layout
 from mmpose_sfda.skeletons.names import match_names
-
-
-def _check_count(count: int, path: Path) -> None:
-    """Before any names are matched, which takes a time that grows as their number squared."""
-    if count > MAX_KEYPOINTS:
-        raise InputError(f"{path} has over {MAX_KEYPOINTS} keypoints. Use a part of it.")
 
 
 def _layout(coco: dict, path: Path) -> Layout:
@@ -39,7 +33,7 @@ def _layout(coco: dict, path: Path) -> Layout:
             if len(set(names)) < len(names):
                 raise InputError(f"{path} has two keypoints of one name. Rename one.")
             every.update(names)
-            _check_count(len(every), path)
+            check_keypoint_count(len(every), path)
             ends = [[int(end) for end in link] for link in category.get("skeleton") or ()]
             first = min([1, *(end for link in ends for end in link)])  # some tools count from 0
             links = [(a - first, b - first) for a, b in ends if max(a, b) - first < len(names)]
@@ -49,7 +43,7 @@ def _layout(coco: dict, path: Path) -> Layout:
     count = max((len(each.get("keypoints") or ()) for each in coco["annotations"]), default=0)
     if count < 3:
         raise InputError(f"{path} labels no keypoint. Give its annotations `keypoints`.")
-    _check_count(count // 3, path)
+    check_keypoint_count(count // 3, path)
     return Layout.numbered(count // 3)
 
 

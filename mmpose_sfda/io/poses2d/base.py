@@ -153,3 +153,9 @@ def image_numbers(names: Sequence[str], origin: Path) -> list[int]:
 
 
 POSE_FORMATS = FormatTable[Poses2D]("file or folder of 2D poses")
+
+
+def check_keypoint_count(count: int, path: Path) -> None:
+    """Call it before names are matched, which takes a time that grows as their number squared."""
+    if count > MAX_KEYPOINTS:
+        raise InputError(f"{path} has over {MAX_KEYPOINTS} keypoints. Use a part of it.")

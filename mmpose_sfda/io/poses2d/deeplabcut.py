@@ -16,9 +16,9 @@ from mmpose_sfda.io.footage import IMAGE_SUFFIXES
 from mmpose_sfda.io.hdf5 import open_hdf5, pandas_frame
 from mmpose_sfda.io.poses2d.base import (
     EXPORT_AGAIN,
-    MAX_KEYPOINTS,
     POSE_FORMATS,
     Poses2D,
+    check_keypoint_count,
     image_numbers,
 )
 from mmpose_sfda.skeletons.layout import Layout
@@ -164,8 +164,7 @@ def _header(path: Path, lines: _Rows, cure: str) -> tuple[dict[int, _Column], sl
         for n, word in enumerate(words)
         if word in (*_COORDS, "z")
     }
-    if len({name for _, name, _ in columns.values()}) > MAX_KEYPOINTS:
-        raise InputError(f"{path} has over {MAX_KEYPOINTS} keypoints. Use a part of it.")
+    check_keypoint_count(len({name for _, name, _ in columns.values()}), path)
     first = words.index("coords")  # an image's path takes the unnamed columns after it too
     label = slice(first, next((n for n, word in enumerate(words) if n > first and word), None))
     return columns, label, len(words)
