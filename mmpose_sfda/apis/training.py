@@ -78,6 +78,9 @@ class Training:
         begun = folder / "run_config.py"
         # A run goes on as it began, even if a later release has changed its recipe.
         config = read_config(begun) if last_checkpoint(folder) else copy.deepcopy(self.recipe)
+        # These are given anew, and mmengine cannot merge a skeleton's numbered keys into old ones.
+        config.model.pop("estimator", None)
+        (config.model.losses.get("labelled") or {}).pop("dataset", None)
         context = self.recipe.train_dataloader.dataset.get("context", 1.0)
         if not (folder / "crops.npz").exists():
             size = self._pool_size(source, context)

@@ -88,6 +88,6 @@ def plan(minutes: float, workload: Workload, samples: int, share: float) -> tupl
     if found[0] < 1:
         raise InputError(
             f"{minutes:.2g} minutes leave no time to train: timing and labelling take "
-            f"{spent / 60:.2g} here. Give it more `minutes`."
+            f"{spent / 60:.2g} here. Give it more `minutes`, or a recipe that does less."
         )
     return found[0], found[1]

@@ -134,9 +134,14 @@ def test_the_papers_recipes_run_under_the_guard(model, images, tmp_path, recipe,
     assert summary["guard"]["chosen"] is not None
 
 
-def test_ctrl_c_leaves_a_run_that_resumes(model, images, tmp_path, monkeypatch, accepting, capsys):
-    adapt(*model, images, tmp_path / "unbroken", iters=4)
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_ctrl_c_leaves_a_run_that_resumes(
+    tiny, model, images, tmp_path, monkeypatch, accepting, capsys, has_labels
+):
+    labelled = tiny.root / "target/val.json" if has_labels else None
+    adapt(*model, images, tmp_path / "unbroken", iters=4, labelled=labelled)
     command = ["adapt", *map(str, [*model, images]), "--out", str(tmp_path / "out"), "--iters", "4"]
+    command += ["--labelled", str(labelled)] * has_labels
 
     stock = MeanTeacherHook.before_train_iter
 
