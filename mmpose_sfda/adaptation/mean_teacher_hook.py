@@ -27,6 +27,11 @@ def update_teacher(teacher: list[Tensor], student: list[Tensor], momentum: float
 
 
 @torch.no_grad()
+def _mixed(student: list[Tensor], source: list[Tensor], shares: list[float]) -> Any:
+    return torch._foreach_lerp(student, source, shares) if any(shares) else student
+
+
+@torch.no_grad()
 def _is_sound(loss: Tensor, student: list[Tensor]) -> bool:
     """Whether the step was finite on every rank. A finite loss can have a gradient that is not."""
     total = torch.stack(torch._foreach_norm(student)).sum() + loss
@@ -98,7 +103,12 @@ class MeanTeacherHook(AdaptationHook):
 
     def workload(self, runner: Runner, loader: DataLoader) -> Adaptation:
         """The run's state. `SeededTrainLoop` asks for it early, to plan the run."""
-        return Adaptation(runner, loader, self.set_modes)
+        return Adaptation(runner, loader, self.set_modes, self._rehearse_update)
+
+    def _rehearse_update(self, model: Any) -> None:
+        teacher, student = list(model.teacher.parameters()), list(model.student.parameters())
+        shares = shares_by_depth(model.teacher, self.source_share)
+        update_teacher(teacher, _mixed(student, teacher, shares), momentum=0.99)
 
     def before_run(self, runner: Runner) -> None:
         if any(isinstance(hook, EMAHook) for hook in runner.hooks):
@@ -139,10 +149,7 @@ class MeanTeacherHook(AdaptationHook):
             return
         model = self.run.model
         if runner.optim_wrapper.should_update() and self.momentum is not None:
-            followed: Any = self._student
-            if any(self._shares):
-                with torch.no_grad():
-                    followed = torch._foreach_lerp(followed, self._source, self._shares)
+            followed = _mixed(self._student, self._source, self._shares)
             update_teacher(self._teacher, followed, self.momentum)
             if pairs := [pair for loss in model.losses.values() for pair in loss.averaged()]:
                 averages, learners = map(list, zip(*pairs))

@@ -61,13 +61,18 @@ class Adaptation(budget.Workload):
 
     Args:
         set_modes: Applies the run's BatchNorm policy to a model in train mode.
+        rehearse_update: Does the work of moving a model's teacher, so that it can be timed.
     """
 
     model: TeacherStudent
     source: nn.Module  # the teacher before any hook changed it; only while hooks `prepare`
 
     def __init__(
-        self, runner: Runner, loader: DataLoader, set_modes: Callable[[Any], None]
+        self,
+        runner: Runner,
+        loader: DataLoader,
+        set_modes: Callable[[Any], None],
+        rehearse_update: Callable[[Any], None],
     ) -> None:
         super().__init__(runner, loader)
         if not isinstance(self.model, TeacherStudent):
@@ -93,7 +98,7 @@ class Adaptation(budget.Workload):
         self.labelled: Any = next((loss.labelled for loss in losses if loss.labelled), None)
         self.trained, self.held_out = np.arange(len(crops)), np.arange(0)
         self.diverged = self.has_changed_weights = self._is_prepared = False
-        self._set_modes = set_modes
+        self._set_modes, self._rehearse_update = set_modes, rehearse_update
         self._stream: Iterator[dict[str, Any]] | None = None
         self.model.has_hook = True
         for hook in self.hooks:
@@ -111,7 +116,8 @@ class Adaptation(budget.Workload):
     ) -> tuple[Callable[[], dict[str, Any]], Callable[[int], float]]:
         model.load_source(self.crops.metainfo)
         size = self.loader.batch_size or 1
-        crops = self.pool(np.arange(size) % len(self.crops)).batches(size)[0]
+        first = self.pool(np.arange(size) % len(self.crops))
+        crops = first.batches(size)[0]
         batch = dict(view=crops, keypoints=model.label(crops, RandomView()))
         one_pass = budget.seconds_of(lambda: model.label(crops, model.view), 3, limit)
         one_pass /= size * self.runner.world_size
@@ -119,10 +125,14 @@ class Adaptation(budget.Workload):
         self.labelling.rehearse(self.rounds.as_labelled(pool) if self.rounds else pool, one_pass)
         self._set_modes(model)
         parts = [*self.hooks, *filter(None, [self.rounds])]
-        return (
-            lambda: dict(target=batch, easy=batch),
-            lambda count: one_pass * sum(part.cost(count) for part in parts),
-        )
+
+        def between_steps() -> dict[str, Any]:
+            self._rehearse_update(model)
+            if not self.loader.num_workers:  # or loading would overlap with the step
+                first.batches(size)
+            return dict(target=batch, easy=batch)
+
+        return between_steps, lambda count: one_pass * sum(part.cost(count) for part in parts)
 
     def use_samples(self, count: int) -> None:
         used = self.labelling.subset(self.pool(), count)

@@ -16,7 +16,8 @@ from mmpose_sfda.errors import InputError
 from mmpose_sfda.io.sampling import evenly
 from mmpose_sfda.io.source_config import read_config
 
-_FEWEST_SAMPLES = 128
+_FEWEST_SAMPLES, _BARE_SAMPLES = 128, 32  # the second is for a run that has no time for the first
+_LEAST_TRAINING = 0.1  # of a run's time
 _OVERHEAD = 1.05  # loading, hooks and checkpoints
 
 
@@ -78,11 +79,14 @@ def plan(minutes: float, workload: Workload, samples: int, share: float) -> tupl
     start, seconds = time.perf_counter(), 60 * minutes
     model = copy.deepcopy(workload.model).train()
     batch, outside = workload.rehearse(model, seconds / 100)
-    while samples > _FEWEST_SAMPLES and outside(samples) > share * seconds:
-        samples = max(_FEWEST_SAMPLES, int(0.95 * samples))
     optimizer = build_optim_wrapper(model, copy.deepcopy(runner.optim_wrapper))
     step = seconds_of(lambda: model.train_step(batch(), optimizer), 15, seconds / 50)
-    spent = time.perf_counter() - start + outside(samples)
+    for fewest in (_FEWEST_SAMPLES, _BARE_SAMPLES):
+        while samples > fewest and outside(samples) > share * seconds:
+            samples = max(fewest, int(0.95 * samples))
+        spent = time.perf_counter() - start + outside(samples)
+        if spent < (1 - _LEAST_TRAINING) * seconds:
+            break
     found = [int((seconds - spent) / (_OVERHEAD * step)), samples]
     broadcast_object_list(found)
     if found[0] < 1:

@@ -157,6 +157,19 @@ def test_minutes_cap_the_pool_and_the_run_config_keeps_it(tiny, tmp_path, monkey
     assert again.dataloader.sampler.pool.tolist() == loop.dataloader.sampler.pool.tolist()
 
 
+def test_a_run_too_short_for_the_usual_crops_takes_fewer(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmpose_sfda.engine.budget._BARE_SAMPLES", 2)
+    monkeypatch.setattr("mmpose_sfda.engine.budget.seconds_of", lambda *_: 0.4)
+    monkeypatch.setattr(Voting, "shares", lambda *_: torch.tensor([1.0, 0, 1, 1, 0, 1, 0, 0]))
+    options = {**NO_STATISTICS, "default_hooks.guard.checks": 0}
+    loops = [
+        tiny.runner(tmp_path / name, options | {"train_cfg.minutes": minutes}, "default").train_loop
+        for name, minutes in dict(short=0.4, longer=1.5).items()
+    ]
+    # A crop takes 1.8 s. All of them take over 40% of either run, but only the first needs fewer.
+    assert [loop.samples for loop in loops] == [5, len(loops[1].dataloader.dataset)]
+
+
 def test_two_ways_of_labelling_are_refused(tiny, tmp_path):
     with pytest.raises(InputError, match="in one way"):
         tiny.runner(tmp_path, {"model.losses.consensus": dict(type="ConsensusLoss")}).train()

@@ -173,8 +173,8 @@ class SecondOpinion(Refiner):
         return crops * self._per_crop + fitting if crops >= _FEWEST_CROPS else 0
 
     def __call__(self, labels: Labels, pool: Pool) -> Labels:
-        few = f"it needs {_FEWEST_CROPS} crops" if len(pool) < _FEWEST_CROPS else None
-        if isinstance(features := few or self._features, str):
+        few = f"it needs {_FEWEST_CROPS} crops, and the time to label them"
+        if isinstance(features := few if len(pool) < _FEWEST_CROPS else self._features, str):
             print_log(
                 note := f"There was no second opinion: {features}.", "current", logging.WARNING
             )
