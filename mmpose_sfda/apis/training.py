@@ -29,7 +29,7 @@ _POOL_BYTES = 4 << 30
 # A crop is worth keeping if the time allows this many passes over it, or steps this many draws.
 _PASSES, _DRAWS = 30, 4
 _SOURCE_SHARE_WITH_LABELS = 0.35  # in every layer, since true labels teach the late ones too
-_PATIENCE = 2  # checks of the guard; a run of so many steps takes them all
+_PATIENCE = 2  # the guard's, in a run by minutes. One by `iters` takes all its steps
 _FEWEST_CROPS, _BATCH, _CHECKPOINTS = 256, 16, 10
 
 
@@ -78,9 +78,8 @@ class Training:
         begun = folder / "run_config.py"
         # A run goes on as it began, even if a later release has changed its recipe.
         config = read_config(begun) if last_checkpoint(folder) else copy.deepcopy(self.recipe)
-        # These are given anew, and mmengine cannot merge a skeleton's numbered keys into old ones.
+        # What is given anew goes first: mmengine cannot merge a skeleton's numbered keys.
         config.model.pop("estimator", None)
-        (config.model.losses.get("labelled") or {}).pop("dataset", None)
         context = self.recipe.train_dataloader.dataset.get("context", 1.0)
         if not (folder / "crops.npz").exists():
             size = self._pool_size(source, context)
@@ -91,6 +90,7 @@ class Training:
             if not (folder / "labelled.npz").exists():
                 _store(folder / "labelled.npz", source, labelled, context)
             dataset = self._dataset(source, folder / "labelled.npz")
+            (config.model.losses.get("labelled") or {}).pop("dataset", None)  # as the estimator
             options["model.losses.labelled"] = dict(type="LabelledLoss", dataset=dataset)
             options["default_hooks.guard.has_labels"] = True
             if "source_share" in config.default_hooks.get("mean_teacher", {}):

@@ -174,7 +174,8 @@ class SecondOpinion(Refiner):
 
     def __call__(self, labels: Labels, pool: Pool) -> Labels:
         few = f"it needs {_FEWEST_CROPS} crops, and the time to label them"
-        if isinstance(features := few if len(pool) < _FEWEST_CROPS else self._features, str):
+        features = few if len(pool) < _FEWEST_CROPS else self._features
+        if isinstance(features, str):
             print_log(
                 note := f"There was no second opinion: {features}.", "current", logging.WARNING
             )
